@@ -1,0 +1,15 @@
+"""The size limits of a call, known to the host and its workers alike."""
+
+MIB = 1024 * 1024
+
+VALUE_BYTES = 32 * MIB  # arguments, a result or one store value, as JSON
+NESTING = 250
+RECORDS = 2_000_000
+RECORDS_BYTES = 512 * MIB
+DOCUMENTS = 10_000
+DOCUMENTS_BYTES = 4096 * MIB
+STORE_KEY_CHARS = 1024
+STORE_WRITE_BYTES = 128 * MIB
+LOG_BYTES = MIB
+PROGRESS_KEPT = 100
+CHUNK_BYTES = MIB

@@ -1,0 +1,40 @@
+"""What goes wrong with the host or an install. What goes wrong with a call is a receipt."""
+
+
+class PlugbayError(Exception):
+    """Says what happened (`message`), names it (`code`) and says what to do (`hint`)."""
+
+    def __init__(self, code: str, message: str, hint: str = "") -> None:
+        super().__init__(code, message, hint)
+        self.code = code
+        self.message = message
+        self.hint = hint
+
+    def __str__(self) -> str:
+        return describe(self.code, self.message, self.hint)
+
+
+class HomeError(PlugbayError):
+    """The home or its key cannot be used."""
+
+
+class JournalError(PlugbayError):
+    """The journal is damaged, or closed after a failed commit."""
+
+
+class PackageError(PlugbayError):
+    """A package cannot be installed, found or trusted."""
+
+
+class SandboxError(PlugbayError):
+    """This machine cannot keep the sandbox's promises, so no package code runs."""
+
+
+class RecordsError(PlugbayError):
+    """A records file cannot be read."""
+
+
+def describe(code: str, message: str, hint: str) -> str:
+    if not hint:
+        return f"{code}: {message}"
+    return f"{code}: {message.removesuffix('.')}. {hint}"
