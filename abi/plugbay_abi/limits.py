@@ -3,7 +3,7 @@
 MIB = 1024 * 1024
 
 VALUE_BYTES = 32 * MIB  # arguments, a result or one store value, as JSON
-NESTING = 250
+NESTING = 254  # the deepest that orjson writes
 RECORDS = 2_000_000
 RECORDS_BYTES = 512 * MIB
 DOCUMENTS = 10_000
