@@ -33,12 +33,13 @@ class ColumnReader:
 
     def __init__(self, shape: Shape, required: bool, conventions: Conventions) -> None:
         self._kinds = kinds = shape.kinds
-        self._untyped = kinds >= ANY - {"null"}
+        untyped = kinds >= ANY - {"null"}
+        self._only_text = untyped or ("text" in kinds and kinds.isdisjoint({"integer", "boolean"}))
         self._expected = [kind for kind in _EXPECTED if kind in kinds]
         self._numeric = "integer" in kinds
         self._moments = kinds & MOMENTS
         self.nested = "text" not in kinds and not kinds.isdisjoint({"array", "object"})
-        self._empty = None if required and "null" in kinds and not self._untyped else ABSENT
+        self._empty = None if required and "null" in kinds and not untyped else ABSENT
         self._choices = shape.choices
         self._spellings = _by_spelling(shape.choices)
         self._marks = Evidence("--decimal", (".", ","), conventions.decimal)
@@ -63,7 +64,7 @@ class ColumnReader:
 
     def _number(self, number: float, code: str) -> Any:
         if self._numeric:
-            return self._fit(_numbers.sheet_number(number), f"{number:.15g}")
+            return self._fit(_numbers.sheet_number(number), repr(number))
         if "text" in self._kinds or not self._expected:
             return self._text(_numbers.sheet_number_text(number, code))
         return self._text(f"{number:.15g}")
@@ -78,7 +79,7 @@ class ColumnReader:
     def _text(self, text: str) -> Any:
         if not text:
             return self._empty
-        if self._untyped or text in self._choices:
+        if self._only_text or text in self._choices:
             return text
         if "text" in self._kinds:
             return self._text_or_literal(text)

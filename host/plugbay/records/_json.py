@@ -16,6 +16,7 @@ _COMMENTS = r"(?:(?://|/\*|#)[^\r\n]*+\s*+)*+"
 _OPENING = re.compile(r"\s*+" + _COMMENTS + r"""(?:\{\s*["'}]|\[\s*(?:[\[\]{"]|[-.\d]+\s*,))""")
 _TABLE_OPENING = re.compile(r"(?![\[{])[^{]*[,;\t|]")
 _SECOND_VALUE = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*[\r\n]\s*+[^,\]}]")
+_SYNTAX_HINT = "JSON allows no comments, no single quotes and no comma after the last item."
 
 
 def is_json(text: str, suffix: str) -> bool:
@@ -68,4 +69,4 @@ def _parse(text: str, line: str) -> Any:
             place, pointer = f"record {int(item[1]) + 1}", item[2] or ""
         problem = error.problem.replace("at line 1, ", "at ") if line else error.problem
         message = ": ".join(filter(None, (place, pointer, problem)))
-        raise RecordsError("bad_json", message, error.hint) from None
+        raise RecordsError("bad_json", message, error.hint or _SYNTAX_HINT) from None

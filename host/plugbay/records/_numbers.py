@@ -10,7 +10,7 @@ from plugbay.records._grid import CellProblem
 from plugbay_abi import values
 
 # Short enough to be exact, and with no mark that could separate thousands.
-_PLAIN = re.compile(r"-?[0-9]{1,11}(\.(?:[0-9]{1,2}|[0-9]{4}))?")
+_PLAIN = re.compile(r"-?[0-9]{1,11}(?:([.,])(?:[0-9]{1,2}|[0-9]{4}))?")
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _LOOKALIKES = _FULL_WIDTH | str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
 _SHOWN_IN_FULL_BELOW = 1e11
@@ -35,9 +35,9 @@ def read_number(text: str, marks: Evidence) -> Any:
     if plain := _PLAIN.fullmatch(text):
         if not plain[1]:
             return int(text)
-        if marks.chosen != ",":
-            marks.shown.add(".")
-            return float(text)
+        if plain[1] in marks.allowed:
+            marks.shown.add(plain[1])
+            return float(text.replace(",", "."))
     spelled = text if text.isascii() else text.translate(_LOOKALIKES)
     readings = {
         mark: _exact(match)
