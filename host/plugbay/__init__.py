@@ -1,0 +1,68 @@
+"""Plugbay runs other people's packages safely, and keeps a true record of what they did."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from plugbay.calls import CallError, CallFailed, Document, Progress, Receipt, Request, Status
+from plugbay.errors import (
+    HomeError,
+    JournalError,
+    PackageError,
+    PlugbayError,
+    RecordsError,
+    SandboxError,
+)
+from plugbay.home.keys import KeyFile, KeySource
+from plugbay.hooks import Ask, Deny, hookimpl
+from plugbay.host import Host
+from plugbay.packages.model import Limits, Package, Permissions, ProviderTool, Runtime, Tool
+from plugbay.sandbox import Confinement, Ending, Sandbox, SandboxedProcess
+from plugbay.validation import SchemaError, Validator
+
+if TYPE_CHECKING:
+    from plugbay.async_host import AsyncHost
+    from plugbay.records import read_records
+
+_LAZY = {"AsyncHost": "plugbay.async_host", "read_records": "plugbay.records"}
+
+__all__ = [
+    "Ask",
+    "AsyncHost",
+    "CallError",
+    "CallFailed",
+    "Confinement",
+    "Deny",
+    "Document",
+    "Ending",
+    "HomeError",
+    "Host",
+    "JournalError",
+    "KeyFile",
+    "KeySource",
+    "Limits",
+    "Package",
+    "PackageError",
+    "Permissions",
+    "PlugbayError",
+    "Progress",
+    "ProviderTool",
+    "Receipt",
+    "RecordsError",
+    "Request",
+    "Runtime",
+    "Sandbox",
+    "SandboxError",
+    "SandboxedProcess",
+    "SchemaError",
+    "Status",
+    "Tool",
+    "Validator",
+    "hookimpl",
+    "read_records",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'plugbay' has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)

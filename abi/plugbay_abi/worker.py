@@ -1,0 +1,225 @@
+"""The loop of a warm worker. It starts after the sandbox has closed around the process."""
+
+import fcntl
+import importlib
+import inspect
+import os
+import site
+import sys
+import termios
+import traceback
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import orjson
+
+from plugbay_abi import ABI, folders, hints, limits, values
+from plugbay_abi.call import Call, Document
+from plugbay_abi.errors import Partial, ToolError
+from plugbay_abi.wire import Channel, Head
+
+Loader = Callable[[Path, str], Mapping[str, Any]]
+
+_NOTHING_WAITING = bytes(4)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker is told before it starts."""
+
+    root: str
+    environment: str
+    scratch: list[str]  # Emptied between calls. The first is the working directory.
+    loaders: list[str]
+    may_store: bool
+
+
+class Worker:
+    def __init__(self, fd: int, setup: Setup) -> None:
+        """Import the runtimes. They come from the host's environment, which confinement hides."""
+        self._channel = Channel(fd)
+        self._setup = setup
+        self._loaders = {name: _import(name) for name in setup.loaders}
+        self._tools: dict[str, tuple[Callable[..., Any], bool]] = {}
+        self._records: list[dict[str, Any]] = []
+        self._runner: Any = None
+        self._pid = os.getpid()
+
+    def serve(self) -> NoReturn:
+        self._tidy()
+        self._channel.send({"op": "ready", "abi": ABI})
+        _enter_environment(self._setup)
+        while True:
+            try:
+                head, body = self._channel.receive()
+            except (EOFError, ConnectionError):
+                os._exit(0)
+            if head["op"] == "records":
+                self._records += orjson.loads(body)
+                continue
+            self._answer(head, body)
+            # Done after the answer, so that the caller does not wait for it.
+            self._records = []
+            self._tidy()
+
+    def _answer(self, head: Head, body: bytes) -> None:
+        end: Head = {"op": "end"}
+        result = b""
+        try:
+            result = self._call(head, body) if head["op"] == "call" else self._load(head)
+        except Partial as partial:
+            done, undone = list(map(str, partial.done)), list(map(str, partial.undone))
+            end["partial"] = {"message": _text(partial.message), "done": done, "undone": undone}
+        except BaseException as error:
+            end["error"] = _describe(error)
+        if os.getpid() != self._pid:
+            os._exit(0)  # The tool forked, and this copy fell out of it.
+        if _has_children():
+            end["retire"] = True
+        if _has_logged():
+            end["logged"] = True
+        self._channel.send(end, result)
+
+    def _load(self, head: Head) -> bytes:
+        module, _, name = head["entry"].partition(":")
+        function = self._loaders[head["loader"]](Path(self._setup.root), module).get(name)
+        if not callable(function):
+            raise ToolError(f"the module {module!r} has no function {name!r}", code="load_failed")
+        self._tools[head["tool"]] = function, _takes_call(function)
+        derive = {"input": hints.input_schema, "output": hints.output_schema}
+        found: Head = {part: derive[part](function) for part in head["derive"]}
+        return values.dump(found | {"description": inspect.getdoc(function) or ""})
+
+    def _call(self, head: Head, body: bytes) -> bytes:
+        function, takes_call = self._tools[head["tool"]]
+        arguments = orjson.loads(body)
+        if not takes_call:
+            return _result(self._finish(function(**arguments)))
+        documents = [Document(name, kind, Path(path)) for name, kind, path in head["documents"]]
+        call = Call(self._channel, self._records, documents, self._setup.may_store)
+        try:
+            return _result(self._finish(function(**arguments, call=call)))
+        finally:
+            if os.getpid() == self._pid:
+                call._close()
+
+    def _finish(self, value: Any) -> Any:
+        if not inspect.iscoroutine(value):
+            return value
+        if self._runner is None:
+            import asyncio
+
+            self._runner = asyncio.Runner()
+        return self._runner.run(_leaving_no_task(value))
+
+    def _tidy(self) -> None:
+        for folder in self._setup.scratch:
+            try:
+                used = bool(os.listdir(folder))
+            except PermissionError:
+                used = True
+            if used:
+                folders.empty(folder)
+        os.chdir(self._setup.scratch[0])
+
+
+async def _leaving_no_task(work: Coroutine[Any, Any, Any]) -> Any:
+    import asyncio
+
+    try:
+        return await work
+    finally:
+        if left := asyncio.all_tasks() - {asyncio.current_task()}:
+            for task in left:
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
+
+
+def _import(name: str) -> Loader:
+    module, _, function = name.partition(":")
+    loader: Loader = getattr(importlib.import_module(module), function)
+    return loader
+
+
+def _enter_environment(setup: Setup) -> None:
+    """Swap the host's libraries for the package's, as if its own interpreter had started."""
+    for name in list(sys.modules):
+        top = name.partition(".")[0]
+        if top not in sys.stdlib_module_names and top not in ("plugbay_abi", "__main__"):
+            del sys.modules[name]
+    library = os.path.dirname(os.__file__)
+    sys.path[:] = [setup.root, library, f"{library}/lib-dynload"]
+    sys.argv[:] = [setup.root]
+    sys.prefix = sys.exec_prefix = setup.environment
+    sys.executable = f"{setup.environment}/bin/python"
+    site.addsitedir(site.getsitepackages([setup.environment])[0])
+    site.setquit()
+
+
+def _takes_call(function: Callable[..., Any]) -> bool:
+    parameters = inspect.signature(function).parameters
+    for parameter in parameters.values():
+        if parameter.kind is parameter.POSITIONAL_ONLY:
+            message = f"parameter {parameter.name!r} is positional-only"
+            raise ToolError(message, code="load_failed", hint="Arguments arrive by keyword.")
+    return "call" in parameters
+
+
+def _result(value: Any) -> bytes:
+    try:
+        text = values.dump(value)
+    except values.InexactValue as error:
+        raise ToolError(str(error), code="invalid_result", hint=error.hint) from None
+    if len(text) > limits.VALUE_BYTES:
+        message = f"the result is over {limits.VALUE_BYTES // limits.MIB} MiB"
+        raise ToolError(message, code="too_large", hint="Emit records or a document instead.")
+    return text
+
+
+def _describe(error: BaseException) -> Head:
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_globals.get("__package__") in ("plugbay_abi", "importlib"):
+        frames = frames.tb_next
+    trace = "".join(traceback.format_exception(type(error), error, frames))[-65536:]
+    if isinstance(error, ToolError):
+        code, message, hint = error.code, error.message, error.hint
+    else:
+        code = "memory_limit" if isinstance(error, MemoryError) else "tool_error"
+        message, hint = f"{type(error).__name__}: {error}".removesuffix(": "), _hint(error)
+    described = {"code": code, "message": message, "hint": hint, "traceback": trace}
+    return {name: _text(text) for name, text in described.items()}
+
+
+def _hint(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return f'If {error.name!r} comes from a library, list it under "dependencies".'
+    if isinstance(error, MemoryError):
+        return 'Raise "memory_mb" under "limits" in the manifest.'
+    if isinstance(error, PermissionError) and error.filename:
+        return (
+            f"No file grant covers {error.filename}. A tool reads its package and call.documents, "
+            "and writes its working directory and PLUGIN_DATA."
+        )
+    return ""
+
+
+def _text(value: object) -> str:
+    return str(value)[:65536].encode(errors="backslashreplace").decode()
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _has_logged() -> bool:
+    """Whether output waits in the log pipe. Asking here spares the busier host a system call."""
+    try:
+        return fcntl.ioctl(2, termios.FIONREAD, _NOTHING_WAITING) != _NOTHING_WAITING
+    except OSError:
+        return True

@@ -1,0 +1,188 @@
+"""The host, for programs on an asyncio event loop."""
+
+import asyncio
+import contextlib
+import inspect
+import weakref
+from collections import deque
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+from plugbay.calls import Progress, Receipt, Request, Status
+from plugbay.core import abandon
+from plugbay.dispatch.call import Call
+from plugbay.dispatch.inputs import Arguments, DocumentSource
+from plugbay.host import Host, StrPath
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_RECORDS_ON_THE_LOOP = 10_000
+
+
+def _in_a_thread(
+    verb: Callable[Concatenate[Host, P], T],
+) -> Callable[Concatenate["AsyncHost", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncHost", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await asyncio.to_thread(verb, self.blocking, *args, **kwargs)
+
+    method.__name__, method.__doc__ = verb.__name__, verb.__doc__
+    return method
+
+
+class AsyncHost:
+    """`Host`'s verbs as coroutines. It takes `Host`'s options, and `approve` may be async.
+
+    `blocking` is a `Host` on the same pool, and `journal` is its journal.
+    """
+
+    def __init__(
+        self,
+        home: StrPath | None = None,
+        *,
+        approve: Callable[[Request], bool | Awaitable[bool]] | None = None,
+        **options: Any,
+    ) -> None:
+        self._approve = approve
+        self._mailboxes: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Mailbox]
+        self._mailboxes = weakref.WeakKeyDictionary()
+        self.blocking = Host(home, **options)
+        self.home = self.blocking.home
+        self.journal = self.blocking.journal
+        self._core = self.blocking._core
+
+    async def call(
+        self,
+        tool: str,
+        arguments: Arguments = None,
+        *,
+        records: Iterable[dict[str, Any]] | None = None,
+        documents: Iterable[DocumentSource] | None = None,
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+        call_id: str | None = None,
+        timeout: float | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Receipt:
+        """As `Host.call`. Cancelling the task cancels the call, and waits for its receipt."""
+        scope = self._core.scope(track, account)
+        given = scope, tool, arguments, records, documents, call_id, conversation, timeout
+        few = records is None or (
+            isinstance(records, list) and len(records) <= _RECORDS_ON_THE_LOOP
+        )
+        if few and not documents:
+            call = self._core.admission.admit(*given)
+        else:
+            call = await asyncio.to_thread(self._core.admission.admit, *given)
+        receipt = await self._run(call, on_progress)
+        if receipt.status is Status.PENDING and self._approve:
+            answer = {"approved": await _ask(self._approve, receipt.request) is True}
+            step = self._core.admission.admit_answer(scope, receipt.id, answer, or_join=True)
+            return await self._run(step, on_progress)
+        return receipt
+
+    async def answer(
+        self,
+        call_id: str,
+        answer: Arguments,
+        *,
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+    ) -> Receipt:
+        """As `Host.answer`."""
+        scope = self._core.scope(track, account)
+        step = self._core.admission.admit_answer(scope, call_id, answer, conversation)
+        return await self._run(step, None)
+
+    receipt = _in_a_thread(Host.receipt)
+    cancel = _in_a_thread(Host.cancel)
+    stop = _in_a_thread(Host.stop)
+    new_epoch = _in_a_thread(Host.new_epoch)
+    install = _in_a_thread(Host.install)
+    develop = _in_a_thread(Host.develop)
+    packages = _in_a_thread(Host.packages)
+    package = _in_a_thread(Host.package)
+    tools = _in_a_thread(Host.tools)
+    remove = _in_a_thread(Host.remove)
+    backup = _in_a_thread(Host.backup)
+    close = _in_a_thread(Host.close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _run(self, call: Call, on_progress: Callable[[Progress], None] | None) -> Receipt:
+        loop = asyncio.get_running_loop()
+        mailbox = self._mailboxes.get(loop) or self._mailboxes.setdefault(loop, _Mailbox())
+        if on_progress:
+            call.on_progress = partial(mailbox.post, loop, on_progress)
+        waiter = _Waiter(loop)
+        self._core.submit(call, partial(mailbox.post, loop, waiter.finish))
+        try:
+            return self._core.observe(await waiter.future)
+        except asyncio.CancelledError:
+            abandon(call)
+            with contextlib.suppress(Exception):
+                self._core.observe(await waiter.again())
+            raise
+
+
+class _Waiter:
+    """A future that can be awaited once more after its task was cancelled."""
+
+    _ending: tuple[Receipt, BaseException | None] | None = None
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.future: asyncio.Future[Receipt] = loop.create_future()
+
+    def finish(self, receipt: Receipt, error: BaseException | None) -> None:
+        self._ending = receipt, error
+        if self.future.done():
+            return
+        if error:
+            self.future.set_exception(error)
+        else:
+            self.future.set_result(receipt)
+
+    def again(self) -> asyncio.Future[Receipt]:
+        self.future = self.future.get_loop().create_future()
+        if self._ending:
+            self.finish(*self._ending)
+        return self.future
+
+
+class _Mailbox:
+    """Carries callbacks to a loop, waking it once for all that gather in the meantime."""
+
+    def __init__(self) -> None:
+        self._letters: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
+        self._announced = False
+
+    def post(
+        self, loop: asyncio.AbstractEventLoop, callback: Callable[..., None], *args: Any
+    ) -> None:
+        self._letters.append((callback, args))
+        if not self._announced:
+            self._announced = True
+            with contextlib.suppress(RuntimeError):  # The loop is closed, and nobody waits.
+                loop.call_soon_threadsafe(self._deliver)
+
+    def _deliver(self) -> None:
+        self._announced = False
+        while self._letters:
+            callback, args = self._letters.popleft()
+            try:
+                callback(*args)
+            except Exception as error:
+                context = {"message": "on_progress failed", "exception": error}
+                asyncio.get_running_loop().call_exception_handler(context)
+
+
+async def _ask(approve: Callable[[Request], bool | Awaitable[bool]], request: Request) -> bool:
+    answer = await asyncio.to_thread(approve, request)  # A plain function may wait for a person.
+    return await answer if inspect.isawaitable(answer) else answer

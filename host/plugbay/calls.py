@@ -1,0 +1,226 @@
+"""What goes into a call (a request) and what comes out (a receipt)."""
+
+import enum
+import io
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import orjson
+
+from plugbay.errors import PlugbayError, describe
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Status(enum.StrEnum):
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    PARTIAL = "partial"
+    UNKNOWN = "unknown"
+    PENDING = "pending"
+    RUNNING = "running"  # Only seen by looking a call up: `call` waits for the end.
+
+
+@dataclass(frozen=True)
+class CallError:
+    code: str
+    message: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return describe(self.code, self.message, self.hint)
+
+
+class Ended(Exception):
+    """Unwinds a call to its receipt. It never reaches a caller."""
+
+    def __init__(self, code: str, message: str, hint: str = "", status: Status = Status.FAILED):
+        super().__init__(message)
+        self.error = CallError(code, message, hint)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Progress:
+    done: float
+    total: float | None
+    message: str
+
+
+class Stored(Protocol):
+    """Bytes that stay in the journal until they are asked for."""
+
+    def chunks(self) -> Iterator[bytes]: ...
+
+
+@dataclass(frozen=True)
+class Document:
+    """A file in the journal. It can be given to another call, and outlives its host."""
+
+    name: str
+    media_type: str
+    size: int
+    sha256: str
+    content: Stored = field(repr=False, compare=False)
+
+    def chunks(self) -> Iterator[bytes]:
+        return self.content.chunks()
+
+    def read_bytes(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
+        """Write it under `folder`, by its name. It appears whole or not at all."""
+        path = Path(folder, self.name)
+        if not overwrite and os.path.lexists(path):
+            raise FileExistsError(f"{path} already exists")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".plugbay-{os.urandom(6).hex()}")
+        try:
+            with draft.open("xb") as file:
+                file.writelines(self.chunks())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        return path
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("name", "media_type", "size", "sha256")}
+
+
+class Request(NamedTuple):
+    """A frozen call. What a policy sees, a person approves and a worker runs are these bytes."""
+
+    id: str
+    track: str
+    account: str
+    key: str
+    conversation: str | None
+    tool: str
+    at: int  # microseconds since 1970
+    epoch: int
+    stops: int
+    version: str | None = None
+    package: str | None = None  # its digest
+    digest: str | None = None
+    risk: str = "low"
+    outside_effects: bool = False
+    timeout: float | None = None
+    documents: tuple[Document, ...] = ()
+    frozen_arguments: bytes | Stored = b""
+    frozen_raw: bytes | Stored = b""
+    frozen_records: bytes | Stored = b""
+    development: bool = False
+
+    @property
+    def arguments(self) -> Any:
+        """A new copy each time, so changing it changes nothing."""
+        return orjson.loads(load(self.frozen_arguments) or b"null")
+
+    @property
+    def raw(self) -> str | None:
+        """The arguments as they were written, if they came as text."""
+        return load(self.frozen_raw).decode(errors="backslashreplace") or None
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        return parse_records(load(self.frozen_records))
+
+    @property
+    def time(self) -> datetime:
+        return moment(self.at)
+
+    def __repr__(self) -> str:
+        return f"Request({self.key!r}, tool={self.tool!r}, digest={self.digest!r})"
+
+
+@dataclass(frozen=True, eq=False)
+class Receipt:
+    """How a call ended, as the journal has it."""
+
+    request: Request
+    status: Status
+    value: Any = None
+    error: CallError | None = None
+    traceback: str = field(default="", repr=False)
+    records: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    documents: list[Document] = field(default_factory=list)
+    logs: str = field(default="", repr=False)
+    progress: list[Progress] = field(default_factory=list, repr=False)
+    done: list[str] = field(default_factory=list, repr=False)
+    undone: list[str] = field(default_factory=list, repr=False)
+    approved: bool | None = field(default=None, repr=False)
+    duration_ms: float = field(default=0.0, repr=False)
+    replayed: bool = field(default=False, repr=False)
+
+    @property
+    def id(self) -> str:
+        return self.request.id
+
+    @property
+    def track(self) -> str:
+        return self.request.track
+
+    @property
+    def tool(self) -> str:
+        return self.request.tool
+
+    def result(self) -> Any:
+        """The value. Raises `CallFailed` unless the call completed."""
+        if self.status is not Status.COMPLETED:
+            raise CallFailed(self)
+        return self.value
+
+    def to_json(self) -> dict[str, Any]:
+        request = self.request
+        identity = "id track account conversation tool version package digest epoch"
+        return {
+            **{name: getattr(request, name) for name in identity.split()},
+            "time": request.time.isoformat(),
+            **{name: value for name, value in vars(self).items() if name != "request"},
+            "status": self.status.value,
+            "error": self.error and dict(vars(self.error)),
+            "documents": [document.to_json() for document in self.documents],
+            "progress": [dict(vars(report)) for report in self.progress],
+        }
+
+    def __eq__(self, other: object) -> bool:
+        """A replayed receipt equals the original."""
+        same = {"replayed": False}
+        return isinstance(other, Receipt) and self.to_json() | same == other.to_json() | same
+
+
+class CallFailed(PlugbayError):
+    """Raised by `Receipt.result` for a call that did not complete."""
+
+    def __init__(self, receipt: Receipt) -> None:
+        error = receipt.error or CallError(receipt.status.value, f"the call is {receipt.status}")
+        super().__init__(error.code, error.message, error.hint)
+        self.receipt = receipt
+        if receipt.traceback:
+            self.add_note(f"In the package:\n{receipt.traceback}")
+
+
+def load(part: bytes | Stored) -> bytes:
+    return part if isinstance(part, bytes) else b"".join(part.chunks())
+
+
+def lines(frozen_records: bytes) -> Iterator[bytes]:
+    """Frozen records are JSON arrays, one to a line, so that no parse is huge."""
+    return iter(io.BytesIO(frozen_records))
+
+
+def parse_records(frozen: bytes) -> list[dict[str, Any]]:
+    records = []
+    for line in lines(frozen):
+        records += orjson.loads(line)
+    return records
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)

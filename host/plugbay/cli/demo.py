@@ -1,0 +1,63 @@
+"""`plugbay demo`."""
+
+import importlib.metadata
+import tempfile
+from pathlib import Path
+
+import click
+
+from plugbay import Host
+from plugbay.cli import journal, output, receipts
+from plugbay.cli.call import out_option, overwrite_option
+from plugbay.cli.progress import Activity
+
+_TOOL = "attendance-tally/tally"
+
+
+@click.command()
+@out_option
+@overwrite_option
+def demo(out: Path | None, overwrite: bool) -> None:
+    """Run a timesheet through attendance-tally on both tracks, in a throwaway home."""
+    from plugbay.records import read_records
+
+    shipped = importlib.metadata.distribution("plugbay").locate_file("plugbay/_demo")
+    source = Path(str(shipped), "attendance-tally")
+    with (
+        tempfile.TemporaryDirectory(prefix="plugbay-demo-") as folder,
+        Host(f"{folder}/home", key_file=f"{folder}/key") as host,
+    ):
+        _step("1. Install attendance-tally, with its dependency locked")
+        with Activity("Installing") as activity:
+            package = host.install(source, on_step=activity.update)
+        output.say(f"{package.ref}, digest {package.digest[:12]}")
+
+        _step("2. Read timesheet.csv, typed by the tool's schema")
+        rows = read_records(
+            source / "samples/timesheet.csv", package.tools["tally"].records
+        ).records
+        receipts.show_records(rows, err=False)
+
+        for number, track in enumerate(("local", "cloud"), 3):
+            _step(f"{number}. Call it in the sandbox, on the {track} track")
+            receipt = host.call(
+                _TOOL, {"month": "2026-11"}, records=rows, track=track, call_id="nov"
+            )
+            receipt.result()
+            receipts.show_records(receipt.records, err=False)
+            output.say(f"and {receipt.documents[0].name} ({receipt.documents[0].size:,} bytes)")
+
+        _step('5. Send "8" where a number belongs: nothing is coerced')
+        output.say(str(host.call(_TOOL, {"day_hours": "8"}, records=rows, call_id="typo").error))
+
+        _step("6. The encrypted journal")
+        journal.show_summaries(host.journal.list())
+        checked = host.journal.verify()
+        output.say(f"{checked.calls} calls verified, {len(checked.problems)} problems")
+        if out:
+            receipts.save_documents(receipt, out, overwrite)
+            output.say(f"\nSaved {out / receipt.documents[0].name}")
+
+
+def _step(title: str) -> None:
+    output.say(f"\n{title}", bold=True)

@@ -1,0 +1,201 @@
+"""`plugbay journal`."""
+
+import re
+import sys
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plugbay import PlugbayError, Receipt, Status
+from plugbay.cli import output, receipts
+from plugbay.cli.call import finish, out_option, overwrite_option
+from plugbay.cli.progress import Activity
+from plugbay.cli.shared import (
+    TRACK,
+    Exit,
+    account_option,
+    can_ask,
+    json_option,
+    open_host,
+    track_option,
+)
+from plugbay.journal.journal import Summary
+
+_Command = Callable[..., None]
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _scope_options(command: _Command) -> _Command:
+    command = click.option("--all-accounts", is_flag=True, help="Not only one account's.")(command)
+    return click.option("--track", type=TRACK, help="[default: both]")(account_option(command))
+
+
+def _filter_options(command: _Command) -> _Command:
+    statuses = click.Choice([*(status.value for status in Status), "pruned"])
+    command = click.option("--status", type=statuses)(command)
+    return _scope_options(click.option("--package", help="Only calls to this package.")(command))
+
+
+def _filters(all_accounts: bool, **filters: Any) -> dict[str, Any]:
+    return filters | {"account": None} if all_accounts else filters
+
+
+@click.group(invoke_without_command=True)
+@json_option
+@click.pass_context
+def journal(context: click.Context, as_json: bool) -> None:
+    """Read and keep the record of calls. Alone, it lists the latest."""
+    if context.invoked_subcommand is None:
+        context.invoke(list_, as_json=as_json)
+    elif as_json:
+        raise click.UsageError(f"put --json after `{context.invoked_subcommand}`")
+
+
+@journal.command("list")
+@_filter_options
+@click.option("--limit", "-n", type=click.IntRange(1), default=20, show_default=True)
+@json_option
+def list_(as_json: bool, **filters: Any) -> None:
+    """List calls, newest first."""
+    summaries = open_host().journal.list(**_filters(**filters))
+    if as_json:
+        output.json_line(summaries)
+    elif summaries:
+        show_summaries(summaries, accounts=filters["all_accounts"])
+    else:
+        output.say("No calls.", err=True)
+
+
+def show_summaries(summaries: list[Summary], accounts: bool = False) -> None:
+    rows = [
+        (
+            f"{entry.time.astimezone():%Y-%m-%d %H:%M:%S}",
+            f"{entry.track}:{entry.account}" if accounts else entry.track,
+            entry.id,
+            entry.tool,
+            entry.status + (f" ({entry.error.code})" if entry.error else ""),
+            f"{entry.duration_ms:.1f} ms" if entry.duration_ms else "",
+        )
+        for entry in summaries
+    ]
+    output.table(("Time", "Track", "Call", "Tool", "Status", "Ran"), rows)
+
+
+@journal.command()
+@click.argument("call_id", metavar="ID")
+@track_option
+@account_option
+@out_option
+@overwrite_option
+@json_option
+def show(
+    call_id: str, track: str, account: str, out: Path | None, overwrite: bool, as_json: bool
+) -> None:
+    """Show one call: what was asked, and its receipt."""
+    receipt = open_host().journal.show(call_id, track=track, account=account)
+    if receipt is None:
+        message = f"there is no call {call_id!r} on the {track} track for the account {account!r}"
+        output.failure(
+            PlugbayError("unknown_call", message, "Check --track and --account."), as_json
+        )
+        sys.exit(Exit.FAILED)
+    if as_json:
+        if out:
+            receipts.save_documents(receipt, out, overwrite)
+        output.json_line(_with_inputs(receipt))
+        return
+    request = receipt.request
+    when = f"{request.time.astimezone():%Y-%m-%d %H:%M:%S}"
+    output.say(f"{request.tool} {request.version or ''} at {when}", err=True, bold=True)
+    output.say(f"arguments: {(request.raw or output.pretty(request.arguments))[:4000]}", err=True)
+    if records := request.records:
+        output.say(f"records: {len(records):,}", err=True)
+    for document in request.documents:
+        output.say(f"input document: {document.name} ({document.size:,} bytes)", err=True)
+    finish(receipt, out, overwrite, as_json=False)
+
+
+@journal.command()
+@_filter_options
+@click.option(
+    "--documents",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Also save each call's documents, under this folder by line number.",
+)
+def export(folder: Path | None, **filters: Any) -> None:
+    """Print every call, unsealed, as JSON Lines, oldest first."""
+    for line, receipt in enumerate(open_host().journal.export(**_filters(**filters)), 1):
+        output.json_line(_with_inputs(receipt))
+        if folder:
+            for side, documents in (("in", receipt.request.documents), ("out", receipt.documents)):
+                for number, document in enumerate(documents, 1):
+                    try:
+                        document.save(folder / str(line) / f"{side}-{number}")
+                    except OSError as error:
+                        raise PlugbayError("not_saved", str(error), "Name a new folder.") from None
+
+
+@journal.command()
+@json_option
+def verify(as_json: bool) -> None:
+    """Check that no row was altered, moved or removed."""
+    host = open_host()
+    with Activity("Verifying") as activity:
+        result = host.journal.verify(lambda count: activity.update(f"Verified {count:,} calls"))
+    if as_json:
+        output.json_line(result)
+    else:
+        for problem in result.problems:
+            output.say(problem, fg="red")
+        output.say(f"{result.calls:,} calls checked, {len(result.problems):,} problems")
+    sys.exit(Exit.FAILED if result.problems else 0)
+
+
+@journal.command()
+@click.option(
+    "--before", required=True, metavar="WHEN", help="A date, or an age such as 30d or 12h."
+)
+@_scope_options
+@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@json_option
+def prune(before: str, yes: bool, as_json: bool, **filters: Any) -> None:
+    """Erase the contents of old calls for good. Their ids still never run again."""
+    cutoff = _moment(before)
+    question = f"Erase the contents of finished calls before {cutoff.astimezone():%Y-%m-%d %H:%M}?"
+    if not yes and not can_ask():
+        raise click.UsageError(f"{question} Pass --yes to confirm.")
+    if not yes and not click.confirm(question, err=True):
+        sys.exit(Exit.CANCELLED)
+    host = open_host()
+    with Activity("Pruning") as activity:
+        count = host.journal.prune(
+            cutoff, on_progress=lambda n: activity.update(f"Pruned {n:,}"), **_filters(**filters)
+        )
+    if as_json:
+        output.json_line({"pruned": count})
+    else:
+        output.say(f"Pruned {count:,} calls")
+
+
+def _moment(text: str) -> datetime:
+    try:
+        if age := re.fullmatch(r"(\d+)([smhdw])", text):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        message = f"{text!r} is neither a date such as 2026-11-30 nor an age such as 30d"
+        raise click.BadParameter(message, param_hint="--before") from None
+
+
+def _with_inputs(receipt: Receipt) -> dict[str, Any]:
+    request = receipt.request
+    return receipt.to_json() | {
+        "arguments": request.arguments,
+        "raw_arguments": request.raw,
+        "input_records": request.records,
+        "input_documents": [document.to_json() for document in request.documents],
+    }

@@ -1,0 +1,66 @@
+"""Writing for people and for programs. Results go to stdout, and everything else to stderr."""
+
+import sys
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import orjson
+
+from plugbay import PlugbayError
+
+
+def visible(text: str, keep: str = "\n\t") -> str:
+    """Escape what could move the cursor or reorder a line: package output stays text."""
+    if text.isprintable():
+        return text
+    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    return "".join(
+        _escaped(c) if c not in keep and unicodedata.category(c) in hidden else c for c in text
+    )
+
+
+def _escaped(character: str) -> str:
+    """As JSON would, so that a result stays valid JSON."""
+    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2)
+    return "".join(f"\\u{unit}" for unit in units.split())
+
+
+def say(text: str = "", *, err: bool = False, **style: Any) -> None:
+    click.secho(visible(text), err=err, **style)
+
+
+def pretty(value: Any) -> str:
+    return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
+
+
+def json_line(value: Any) -> None:
+    # Each member is written alone, so that a value at the nesting limit still fits.
+    if isinstance(value, dict):
+        value = {name: orjson.Fragment(orjson.dumps(member)) for name, member in value.items()}
+    line = orjson.dumps(value)
+    click.echo(visible(line.decode()) if sys.stdout.isatty() else line)
+
+
+def table(headings: Sequence[str], rows: Sequence[Sequence[object]], *, err: bool = False) -> None:
+    cells = [[visible(str(cell), keep="") for cell in row] for row in (headings, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for number, row in enumerate(cells):
+        padded = (
+            cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+        )
+        click.secho("  ".join(padded).rstrip(), err=err, bold=number == 0 or None)
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+
+
+def failure(error: PlugbayError, as_json: bool) -> None:
+    if as_json:
+        parts = {name: visible(getattr(error, name)) for name in ("code", "message", "hint")}
+        json_line({"error": parts})
+    for note in getattr(error, "__notes__", ()):
+        say(note.rstrip(), err=True, dim=True)
+    say(str(error), err=True, fg="red")

@@ -1,0 +1,135 @@
+"""`plugbay install`, `list`, `show` and `remove`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import click
+
+from plugbay import Package, PackageError, Tool
+from plugbay.cli import output
+from plugbay.cli.progress import Activity
+from plugbay.cli.shared import can_ask, json_option, open_host
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option("--yes", "-y", is_flag=True, help="Grant the permissions that it asks for.")
+@json_option
+def install(path: Path, yes: bool, as_json: bool) -> None:
+    """Install the package in a folder."""
+    host = open_host()
+
+    def ask(package: Package) -> bool:
+        asks = f"{package.ref} asks for: {', '.join(package.permissions.names())}"
+        if not can_ask():
+            raise PackageError("grant_needed", asks, "Pass --yes to grant it.")
+        activity.stop()
+        granted = click.confirm(f"{output.visible(asks, keep='')}. Grant it?", err=True)
+        activity.start()
+        return granted
+
+    with Activity(f"Installing {path}") as activity:
+        package = host.install(path, grant=yes or ask, on_step=activity.update)
+    if as_json:
+        output.json_line(_to_json(package))
+        return
+    output.say(f"Installed {package.ref} ({package.digest[:12]})")
+    if package.permissions.names():
+        output.say(f"Granted: {', '.join(package.granted.names()) or 'nothing'}")
+    for name, tool in package.tools.items():
+        output.say(f"  {package.name}/{name}({_parameters(tool)})")
+    for note in package.notes:
+        output.say(f"Note: {note}", err=True, fg="yellow")
+
+
+@click.command("list")
+@json_option
+def list_(as_json: bool) -> None:
+    """List the installed packages. A bare name reaches the version marked *."""
+    packages = open_host().packages()
+    latest = {package.name: package for package in packages}
+    if as_json:
+        output.json_line([_to_json(package) for package in packages])
+    elif not packages:
+        output.say("No packages are installed. Try `plugbay install PATH`.", err=True)
+    else:
+        rows = [
+            (
+                p.name,
+                (p.version or "-") + "*" * (latest[p.name] is p),
+                p.digest[:12],
+                ", ".join(p.tools),
+            )
+            for p in sorted(packages, key=lambda package: package.name)
+        ]
+        output.table(("Package", "Version", "Digest", "Tools"), rows)
+
+
+@click.command()
+@click.argument("name", metavar="PACKAGE[@VERSION]")
+@json_option
+def show(name: str, as_json: bool) -> None:
+    """Show a package: its grants, limits, dependencies and tools."""
+    package = open_host().package(name.partition("/")[0])
+    if as_json:
+        output.json_line(_to_json(package))
+        return
+    locked = [line.split()[0] for line in package.lock.splitlines() if line[:1].isalnum()]
+    output.say(f"{package.ref}  {package.description}", bold=True)
+    for label, text in (
+        ("digest", package.digest),
+        ("source", package.source),
+        ("asks for", ", ".join(package.permissions.names())),
+        ("granted", ", ".join(package.granted.names())),
+        ("limits", ", ".join(f"{key} {value:g}" for key, value in vars(package.limits).items())),
+        ("locked", ", ".join(locked)),
+        *(("note", note) for note in package.notes),
+    ):
+        output.say(f"  {label:9} {text or 'nothing'}")
+    for tool in package.tools.values():
+        output.say(f"\n{package.name}/{tool.name}({_parameters(tool)})", bold=True)
+        for line in tool.description.splitlines():
+            output.say(f"  {line}")
+        if isinstance(tool.records, dict):
+            output.say(f"  records: {_members(tool.records)}")
+        output.say(f"  returns {_type(tool.output)}; {tool.risk} risk; {tool.runtime} runtime")
+
+
+@click.command()
+@click.argument("name", metavar="PACKAGE[@VERSION]")
+@json_option
+def remove(name: str, as_json: bool) -> None:
+    """Remove one version of a package, or all of them. Its stored data and receipts stay."""
+    removed = [package.ref for package in open_host().remove(name)]
+    if as_json:
+        output.json_line({"removed": removed})
+    else:
+        output.say(f"Removed {', '.join(removed)}")
+
+
+def _to_json(package: Package) -> dict[str, Any]:
+    return dataclasses.asdict(package) | {"ref": package.ref}
+
+
+def _parameters(tool: Tool) -> str:
+    return _members(tool.input) if isinstance(tool.input, dict) else ""
+
+
+def _members(schema: dict[str, Any]) -> str:
+    required = schema.get("required", [])
+    members = dict.fromkeys(required) | schema.get("properties", {})
+    return ", ".join(
+        f"{name}{'?' * (name not in required)}: {_type(s)}" for name, s in members.items()
+    )
+
+
+def _type(schema: Any) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if "enum" in schema:
+        return " | ".join(map(output.pretty, schema["enum"]))
+    if options := schema.get("anyOf") or schema.get("oneOf"):
+        return " | ".join(map(_type, options))
+    kinds = schema.get("type", "any")
+    return " | ".join(kinds) if isinstance(kinds, list) else str(kinds)

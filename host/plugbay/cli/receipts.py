@@ -1,0 +1,64 @@
+"""Showing a receipt, and saving its documents."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from plugbay import PlugbayError, Receipt, Status
+from plugbay.cli import output
+
+_RECORDS_SHOWN = 20
+_COLUMNS_SHOWN = 12
+
+
+def show(receipt: Receipt, out: Path | None) -> None:
+    """The value goes to stdout, so that it can be piped."""
+    if receipt.logs:
+        output.say(receipt.logs.rstrip("\n"), err=True, dim=True)
+    if receipt.traceback:
+        output.say(receipt.traceback.rstrip("\n"), err=True, dim=True)
+    if receipt.status is Status.COMPLETED:
+        output.say(output.pretty(receipt.value))
+    if receipt.records:
+        show_records(receipt.records)
+    for document in receipt.documents:
+        where = f"saved as {out / document.name}" if out else "save it with --out DIR"
+        output.say(f"document {document.name} ({document.size:,} bytes): {where}", err=True)
+    for name, steps in (("done", receipt.done), ("not done", receipt.undone)):
+        if steps:
+            output.say(f"{name}: {', '.join(steps)}", err=True)
+    if receipt.error:
+        output.say(str(receipt.error), err=True, fg="red")
+    how = "replayed" if receipt.replayed else f"{receipt.duration_ms:.1f} ms"
+    output.say(f"{receipt.status} ({how}), call {receipt.id}", err=True, dim=True)
+
+
+def show_records(records: list[dict[str, Any]], *, err: bool = True) -> None:
+    shown = records[:_RECORDS_SHOWN]
+    names = list(dict.fromkeys(name for record in shown for name in record))[:_COLUMNS_SHOWN]
+    rows = [[_cell(record.get(name, "")) for name in names] for record in shown]
+    output.table(names, rows, err=err)
+    if len(records) > len(shown):
+        output.say(f"… {len(records):,} records in all; --json prints every one", err=err)
+
+
+def save_documents(receipt: Receipt, out: Path, overwrite: bool) -> None:
+    scope = f"--track {receipt.track} --account {receipt.request.account}"
+    scope = "" if scope == "--track local --account default" else f" {scope}"
+    again = f"`plugbay journal show {receipt.id}{scope} --out DIR` saves its documents."
+    paths = [out / document.name for document in receipt.documents]
+    try:
+        if not overwrite and (taken := next(filter(os.path.lexists, paths), None)):
+            raise FileExistsError(f"{taken} already exists, and --overwrite was not given")
+        for document in receipt.documents:
+            document.save(out, overwrite=True)
+    except OSError as error:
+        hint = f"The call {receipt.status} and nothing is lost: {again}"
+        raise PlugbayError("not_saved", str(error), hint) from None
+
+
+def _cell(value: Any) -> str:
+    text = value if isinstance(value, str) else orjson.dumps(value).decode()
+    return text if len(text) <= 40 else text[:39] + "…"

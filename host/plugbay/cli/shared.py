@@ -1,0 +1,38 @@
+"""What the commands have in common."""
+
+import enum
+import sys
+from typing import Any
+
+import click
+
+from plugbay import Host
+
+
+class Exit(enum.IntEnum):
+    COMPLETED = 0
+    FAILED = 1
+    USAGE = 2
+    HOST = 3
+    PENDING = 4
+    PARTIAL = 5
+    UNKNOWN = 6
+    CANCELLED = 7
+    INTERRUPTED = 130
+
+
+TRACK = click.Choice(["local", "cloud"])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
+account_option = click.option("--account", default="default", help="The person or tenant.")
+track_option = click.option("--track", type=TRACK, default="local", show_default=True)
+
+
+def open_host(**options: Any) -> Host:
+    """A host on the chosen home, closed when the command ends."""
+    context = click.get_current_context()
+    return context.with_resource(Host(context.obj, **options))
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()

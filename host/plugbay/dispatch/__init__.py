@@ -1,0 +1,1 @@
+"""The call path: admit, commit the intent, run, commit the receipt."""

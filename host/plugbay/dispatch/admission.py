@@ -1,0 +1,184 @@
+"""Admission: freeze, validate and judge a call. It runs in the caller's thread."""
+
+import hashlib
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from plugbay import flow
+from plugbay.calls import Ended, Request, Status
+from plugbay.dispatch import inputs
+from plugbay.dispatch.call import Call
+from plugbay.dispatch.fences import Fences
+from plugbay.dispatch.inputs import Arguments, DocumentSource
+from plugbay.dispatch.targets import Target, Targets
+from plugbay.errors import PlugbayError
+from plugbay.hooks import Ask, Deny
+from plugbay.journal import rows
+from plugbay.journal.scopes import Scope, check_name
+from plugbay.journal.spool import Spool
+from plugbay.validation import Validator
+
+_ANSWER = {
+    "type": "object",
+    "properties": {"approved": {"type": "boolean"}},
+    "required": ["approved"],
+    "additionalProperties": False,
+}
+
+
+class Admission:
+    def __init__(self, targets: Targets, fences: Fences, policy: Callable[..., list[Any]]) -> None:
+        self._targets = targets
+        self._fences = fences
+        self._policy = policy
+        self._id_tag = os.urandom(4).hex()
+        self._numbers = itertools.count()
+
+    def admit(
+        self,
+        scope: Scope,
+        tool: str,
+        arguments: Arguments,
+        records: Iterable[dict[str, Any]] | None,
+        documents: Iterable[DocumentSource] | None,
+        call_id: str | None,
+        conversation: str | None,
+        timeout: float | None,
+    ) -> Call:
+        """A call with a target can run, one with a refusal cannot, and one with neither repeats."""
+        call = self._begin(scope, tool, call_id, conversation)
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise PlugbayError("invalid_option", f"timeout must be above 0, not {timeout!r}")
+        raw = frozen = frozen_records = records_digest = b""
+        try:
+            raw = inputs.raw_text(arguments)
+            value, frozen = inputs.freeze_arguments(arguments, raw)
+            # A repeat is compared with its first time, whatever is installed by now.
+            repeats = call_id is not None and rows.find(scope, call.request.key)
+            target = None if repeats else self._targets.find(tool)
+            inputs.check("invalid_arguments", target.input if target else None, value)
+            if records is not None:
+                validator = target.records if target else None
+                frozen_records, records_digest = inputs.freeze_records(records, validator)
+            digest = hashlib.sha256(
+                b"%b\n%b\n%b"
+                % (call.request.tool.encode(), inputs.canonical(value), records_digest)
+            )
+            if documents:
+                call.spool = Spool(scope)
+                snapshots = flow.run_inline(inputs.snapshot(documents, call.spool))
+                call.request = call.request._replace(documents=snapshots)
+                digest.update(inputs.canonical([document.to_json() for document in snapshots]))
+            call.inputs_digest = digest.digest()
+            if target:
+                _aim(call, target, timeout, frozen, raw, frozen_records)
+                self._judge(call)
+        except Ended as refusal:
+            call.refusal = refusal
+        if not call.target:
+            call.request = call.request._replace(frozen_arguments=frozen, frozen_raw=raw)
+        return call
+
+    def admit_answer(
+        self,
+        scope: Scope,
+        call_id: str,
+        answer: Arguments,
+        conversation: str | None = None,
+        *,
+        or_join: bool = False,
+    ) -> Call:
+        """The next step of a pending call. It runs the bytes that were recorded.
+
+        If another answer came first this one is refused or, with `or_join`, gets its receipt.
+        """
+        row = rows.find_in(scope, call_id, conversation)
+        try:
+            value, _ = inputs.freeze_arguments(answer, inputs.raw_text(answer))
+            inputs.check("invalid_answer", Validator(_ANSWER), value)
+            if row is None or (row.status != Status.PENDING and not or_join):
+                raise not_pending(call_id)
+        except Ended as refusal:
+            call = self._begin(scope, row.tool if row else "(answer)", call_id, None)
+            call.refusal = refusal
+            return call
+        call = Call(scope, row.request(scope), self._fences, b"")
+        call.approved, call.or_join = value["approved"], or_join
+        try:
+            call.target = self._targets.find_again(call.request)
+            self._judge(call)
+        except Ended as refusal:
+            call.refusal = refusal
+        return call
+
+    def _begin(
+        self, scope: Scope, tool: str, call_id: str | None, conversation: str | None
+    ) -> Call:
+        check_name("tool", tool)
+        at = time.time_ns() // 1000
+        if call_id is None:
+            # In time order, so that the journal's index grows at one end.
+            call_id = f"{at:x}{self._id_tag}{next(self._numbers):x}"
+        else:
+            check_name("call_id", call_id)
+        if conversation is not None:
+            check_name("conversation", conversation)
+        pin = ""
+        if "@" in tool:
+            ref, slash, name = tool.rpartition("/")
+            package, _, pin = ref.partition("@")
+            tool = package + slash + name
+        rung = self._fences.bell[:]
+        track, account, key = scope.track, scope.account, scope.prefix + call_id
+        epoch, stops = self._fences.current(track, account, conversation)
+        request = Request(call_id, track, account, key, conversation, tool, at, epoch, stops)
+        call = Call(scope, request, self._fences, rung)
+        call.pin = pin
+        return call
+
+    def _judge(self, call: Call) -> None:
+        try:
+            verdicts = self._policy(request=call.request)
+        except Exception as error:
+            message = f"a policy raised {type(error).__name__}: {error}"
+            raise Ended("policy_error", ascii(message)[1:-1]) from error
+        for verdict in verdicts:
+            if isinstance(verdict, Deny):
+                raise Ended("denied", verdict.message, verdict.hint)
+            if not isinstance(verdict, Ask):
+                message = f"a policy returned {verdict!r:.60}"
+                raise Ended("policy_error", message, "Return Deny, Ask or None.")
+            call.ask = verdict.reason
+
+
+def call_digest(package_digest: str, inputs_digest: bytes) -> str:
+    return hashlib.sha256(package_digest.encode() + inputs_digest).hexdigest()
+
+
+def not_pending(call_id: str) -> Ended:
+    return Ended("not_pending", f"no call {call_id!r} is waiting for an answer on this track")
+
+
+def _aim(
+    call: Call, target: Target, timeout: float | None, arguments: bytes, raw: bytes, records: bytes
+) -> None:
+    package, begun = target.package, call.request
+    limit = package.limits.timeout_s
+    call.target = target
+    call.request = Request(
+        *begun[:9],
+        package.version,
+        package.digest,
+        call_digest(package.digest, call.inputs_digest),
+        target.tool.risk,
+        target.outside_effects,
+        float(min(timeout, limit) if timeout else limit),
+        begun.documents,
+        arguments,
+        raw,
+        records,
+        package.development,
+    )

@@ -1,0 +1,91 @@
+"""A call in flight."""
+
+import contextlib
+import math
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+from plugbay.calls import Ended, Progress, Request
+from plugbay.dispatch.fences import Fences
+from plugbay.dispatch.targets import Target
+from plugbay.flow import Gate
+from plugbay.journal.scopes import Scope
+from plugbay.journal.spool import Spool
+
+T = TypeVar("T")
+
+
+class Call:
+    """Admission fills this in. After that only its own coroutine and `cancel` touch it."""
+
+    target: Target | None = None
+    refusal: Ended | None = None
+    ask: str | None = None  # Why a policy wants an approval.
+    approved: bool | None = None  # Set when this is the step after an answer.
+    or_join = False
+    inputs_digest = b""
+    pin = ""
+    spool: Spool | None = None
+    on_progress: Callable[[Progress], None] | None = None
+    owns_row = False
+    abandoned = False
+    started = 0.0
+    _deadline = math.inf
+    turns: tuple[str, ...] = ()
+    _cancellation: Ended | None = None
+    _gate: Gate[Any] | None = None
+
+    def __init__(self, scope: Scope, request: Request, fences: Fences, rung: bytes) -> None:
+        self.scope = scope
+        self.request = request
+        self._fences = fences
+        self._rung = rung  # The bell as it was before the request's fences were read.
+
+    def cancel(self, reason: Ended) -> None:
+        """Safe from any thread. A running call notices within a tick."""
+        self._cancellation = self._cancellation or reason
+        if gate := self._gate:
+            gate.open(None)
+
+    def check_fences(self) -> None:
+        """Called immediately before a dispatch."""
+        self._check(running=False)
+
+    def start_clock(self) -> None:
+        self.started = time.monotonic()
+        self._deadline = self.started + (self.request.timeout or 0)
+
+    @contextlib.contextmanager
+    def clock_stopped(self) -> Iterator[None]:
+        """Waiting for another call is not running."""
+        left, self._deadline = self._deadline - time.monotonic(), math.inf
+        yield
+        self._deadline = time.monotonic() + left
+
+    def watch(self) -> None:
+        self._check(running=True)
+        if time.monotonic() > self._deadline:
+            hint = 'Pass a longer timeout, or raise "timeout_s" under "limits" in the manifest.'
+            raise Ended("timeout", f"the call ran over {self.request.timeout:g} s", hint)
+
+    async def wait(self, gate: Gate[T], give_back: Callable[[T], None] | None = None) -> T:
+        """Wait for what `gate` hands over, unless the call is cancelled first."""
+        self._gate = gate
+        if self._cancellation:
+            gate.open(None)
+        value = await gate.wait(give_back)
+        self._gate = None
+        if value is None:
+            self._check(running=True)
+        assert value is not None
+        return value
+
+    def _check(self, running: bool) -> None:
+        if not self._cancellation and self._rung != self._fences.bell[:]:
+            rung = self._fences.bell[:]
+            self._cancellation = self._fences.crossed(self.request, running=running)
+            if running and self.started:  # Until it runs, the epoch still matters.
+                self._rung = rung
+        if reason := self._cancellation:
+            raise Ended(reason.error.code, reason.error.message, status=reason.status)

@@ -1,0 +1,158 @@
+"""From an admitted call to its receipt: commit, then act, and at most once."""
+
+import contextlib
+import os
+import time
+
+from plugbay import flow
+from plugbay.calls import CallError, Ended, Receipt, Status
+from plugbay.dispatch import provided
+from plugbay.dispatch.admission import call_digest, not_pending
+from plugbay.dispatch.call import Call
+from plugbay.dispatch.exchange import Exchange, Means
+from plugbay.dispatch.fences import cancelled
+from plugbay.errors import JournalError
+from plugbay.home.home import Home
+from plugbay.journal import recovery, rows
+from plugbay.journal.rows import PRUNED, Outcome, Row
+from plugbay.packages.catalog import Shelved
+from plugbay.packages.model import picks
+
+_JOIN_INTERVAL_S = 0.002
+_APPROVAL_HINT = 'Answer with host.answer(id, {"approved": True}), or give the host an approver.'
+
+
+class Dispatcher:
+    def __init__(self, home: Home, means: Means) -> None:
+        self._home = home
+        self._means = means
+
+    async def dispatch(self, call: Call) -> Receipt:
+        try:
+            return await (self._begin(call) if call.approved is None else self._resume(call))
+        except GeneratorExit:
+            raise
+        except BaseException:
+            await self._settle_interrupted(call)
+            raise
+        finally:
+            if call.turns:
+                self._means.turns.release(call)
+
+    async def _begin(self, call: Call) -> Receipt:
+        if call.refusal:
+            return await self._refuse(call, call.refusal)
+        if call.target:
+            pending = None
+            if call.ask is not None:
+                pending = Outcome.of(
+                    Status.PENDING, CallError("needs_approval", call.ask, _APPROVAL_HINT)
+                )
+            intent = await rows.insertion(call.scope, call.request, call.spool, pending)
+            if await self._claim(call, intent):
+                return pending.receipt(call.request) if pending else await self._run(call)
+        return await self._repeat(call)
+
+    async def _resume(self, call: Call) -> Receipt:
+        """The answer is committed first, and only one answer can move the row on."""
+        if not call.approved:
+            ended: Ended | None = cancelled("denied", "the person did not approve this call")
+        else:
+            ended = call.refusal
+        outcome = Outcome.of(ended.status, ended.error) if ended else Outcome.of(Status.RUNNING)
+        outcome.details["approved"] = call.approved
+        decision = await rows.transition(call.scope, call.request, Status.PENDING, outcome)
+        if not await self._claim(call, decision):
+            if call.or_join:
+                return await self._join(call)
+            return await self._refuse(call, not_pending(call.request.id))
+        return outcome.receipt(call.request) if ended else await self._run(call)
+
+    async def _claim(self, call: Call, write: flow.Write) -> bool:
+        call.owns_row = True  # If the commit is interrupted, it may well have happened.
+        call.owns_row = await flow.commit(call.scope.database, write)
+        return call.owns_row
+
+    async def _run(self, call: Call) -> Receipt:
+        scope, request, target = call.scope, call.request, call.target
+        assert target is not None
+        try:
+            if request.conversation:
+                name = f"conversation {scope.prefix}{request.conversation}"
+                await self._means.turns.take(call, name)
+            if isinstance(target.source, Shelved):
+                outcome = await Exchange(self._means, call, target, target.source).run()
+            else:
+                self._home.fuse.check()
+                outcome = await provided.run(call, target, target.source)
+        except Ended as ended:
+            outcome = Outcome.of(ended.status, ended.error)
+        if call.started:
+            outcome.details["duration_ms"] = int((time.monotonic() - call.started) * 1e6) / 1e3
+        if call.approved:
+            outcome.details["approved"] = True
+        write = await rows.transition(scope, request, Status.RUNNING, outcome)
+        if not await flow.commit(scope.database, write):
+            message = f"the row of {request.key} was changed while its call ran"
+            raise JournalError("journal_damaged", message, "Its result was not recorded.")
+        return outcome.receipt(request)
+
+    async def _repeat(self, call: Call) -> Receipt:
+        """The id is taken: replay its receipt, wait for it, or refuse."""
+        row = _row(call)
+        if row.status != PRUNED and not _is_same(call, row):
+            message = f"the call id {row.id!r} was already used for another call, to {row.tool}"
+            conflict = Ended("call_conflict", message, "Use a new id, or repeat that call exactly.")
+            return await self._refuse(call, conflict)
+        await _discard_spool(call)
+        return await self._join(call)
+
+    async def _join(self, call: Call) -> Receipt:
+        scope = call.scope
+        while (row := _row(call)).status == Status.RUNNING and not call.abandoned:
+            self._home.fuse.check()
+            if recovery.is_orphan(self._home, row):
+                await flow.commit(scope.database, await recovery.settlement(scope, row))
+            else:
+                await flow.sleep(_JOIN_INTERVAL_S)
+        return row.receipt(scope, replayed=True)
+
+    async def _refuse(self, call: Call, refusal: Ended) -> Receipt:
+        await _discard_spool(call)
+        request = call.request
+        if call.approved is not None:  # Its inputs belong to the pending call's row.
+            request = request._replace(frozen_arguments=b"", frozen_raw=b"")
+        key = f"{request.key}\t{os.urandom(8).hex()}"
+        request = request._replace(key=key, documents=(), frozen_records=b"")
+        outcome = Outcome.of(Status.FAILED, refusal.error)
+        write = await rows.insertion(call.scope, request, None, outcome)
+        await flow.commit(call.scope.database, write)
+        return outcome.receipt(request)
+
+    async def _settle_interrupted(self, call: Call) -> None:
+        """After Ctrl-C or an error in the host, leave no row that looks alive."""
+        with contextlib.suppress(JournalError):
+            await _discard_spool(call)
+            if call.owns_row:
+                outcome = recovery.interrupted(call.request, call.approved)
+                write = await rows.transition(call.scope, call.request, Status.RUNNING, outcome)
+                await flow.commit(call.scope.database, write)
+
+
+def _row(call: Call) -> Row:
+    row = rows.find(call.scope, call.request.key)
+    assert row is not None  # Rows are never deleted.
+    return row
+
+
+def _is_same(call: Call, row: Row) -> bool:
+    first = row.request(call.scope)
+    package = first.package or ""
+    if call.pin and not picks(call.pin, first.version, package):
+        return False
+    return first.digest == call_digest(package, call.inputs_digest)
+
+
+async def _discard_spool(call: Call) -> None:
+    if call.spool:
+        await call.spool.discard()

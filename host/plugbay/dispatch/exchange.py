@@ -1,0 +1,197 @@
+"""Running one call in a sandboxed worker."""
+
+import contextlib
+from collections import deque
+from dataclasses import dataclass, replace
+from functools import partial
+
+from plugbay import calls, flow
+from plugbay.calls import CallError, Ended, Progress, Status
+from plugbay.dispatch import emitted, inputs
+from plugbay.dispatch.call import Call
+from plugbay.dispatch.emitted import Emitted
+from plugbay.dispatch.targets import Target
+from plugbay.dispatch.turns import Turns
+from plugbay.errors import PackageError, SandboxError
+from plugbay.home.database import Fuse
+from plugbay.journal.rows import Outcome
+from plugbay.journal.store import StoreView
+from plugbay.packages.catalog import Shelved
+from plugbay.pool import frames, loading
+from plugbay.pool.loading import ToolFailure
+from plugbay.pool.pool import Kind, Pool, Slot
+from plugbay.pool.starter import Starter
+from plugbay.pool.worker import Worker
+from plugbay_abi import folders, limits
+from plugbay_abi.wire import NETWORK_REFUSED, Head, frame
+
+_NETWORK_HINT = (
+    'It tried to use the network, which needs a "network" grant. '
+    "This version of Plugbay grants none."
+)
+
+
+@dataclass(frozen=True)
+class Means:
+    """What every exchange uses."""
+
+    pool: Pool
+    starter: Starter
+    turns: Turns
+    fuse: Fuse
+
+
+class Exchange:
+    _emitted: Emitted | None = None
+    _store: StoreView | None = None
+    _progress: deque[Progress] | None = None
+
+    def __init__(self, means: Means, call: Call, target: Target, shelved: Shelved) -> None:
+        self._means = means
+        self._call = call
+        self._target = target
+        self._shelved = shelved
+
+    async def run(self) -> Outcome:
+        pool, shelved = self._means.pool, self._shelved
+        kind = Kind(
+            shelved.state, shelved.package.digest, self._call.scope.tag, self._target.grants
+        )
+        slot = pool.take(kind)
+        if not isinstance(slot, Slot):
+            slot = await self._call.wait(slot, pool.give_back)
+        try:
+            outcome = await self._attempt(slot)
+            if slot.worker:
+                await self._leave(slot.worker, outcome)
+        except BaseException:
+            slot.empty()
+            raise
+        finally:
+            pool.give_back(slot)
+        return outcome
+
+    async def _attempt(self, slot: Slot) -> Outcome:
+        try:
+            outcome = await self._converse(await self._ready_worker(slot))
+        except ToolFailure as failure:
+            outcome = Outcome.of(failure.status, failure.error, traceback=failure.traceback)
+        except Ended as ended:
+            outcome = Outcome.of(ended.status, ended.error)
+        except (PackageError, SandboxError) as error:
+            outcome = Outcome.of(Status.FAILED, CallError(error.code, error.message, error.hint))
+        except OSError as error:
+            problem = CallError("workspace_failed", f"the worker could not be prepared: {error}")
+            outcome = Outcome.of(Status.FAILED, problem)
+        if self._progress:
+            outcome.details["progress"] = list(self._progress)
+        if self._emitted and outcome.spool is None:
+            await self._emitted.spool.discard()
+        return outcome
+
+    async def _ready_worker(self, slot: Slot) -> Worker:
+        call, starter, worker = self._call, self._means.starter, slot.worker
+        if worker is None or not worker.is_quiet():
+            self._check_before_dispatch()
+            worker = await loading.start(starter, slot, self._shelved, call.scope.tag, call.watch)
+        if self._target.tool.name not in worker.loaded:
+            self._check_before_dispatch()
+            await loading.load(starter, worker, self._target.tool, call.watch, [])
+        return worker
+
+    async def _converse(self, worker: Worker) -> Outcome:
+        call, request = self._call, self._call.request
+        documents: object = ()
+        if request.documents:
+            documents = await flow.offload(partial(worker.stage, request.documents, call.watch))
+        self._check_before_dispatch()
+        call.start_clock()
+        if request.frozen_records:
+            for line in calls.lines(calls.load(request.frozen_records)):
+                await worker.send(frame({"op": "records"}, line), call.watch)
+        order = {"op": "call", "tool": self._target.tool.name, "documents": documents}
+        await worker.send(frame(order, calls.load(request.frozen_arguments)), call.watch)
+        while True:
+            op, head, body = await worker.receive(call.watch)
+            if op == "end":
+                return self._outcome(head, body)
+            await self._handle(worker, op, head, body)
+            worker.logs.drain()
+            call.watch()
+
+    def _check_before_dispatch(self) -> None:
+        self._means.fuse.check()
+        self._call.check_fences()
+
+    async def _handle(self, worker: Worker, op: str, head: Head, body: bytes) -> None:
+        if op == "progress":
+            self._report(Progress(**head))
+        elif op in ("get", "put", "keys"):
+            await self._use_store(worker, op, head, body)
+        elif op == "ready":
+            raise frames.protocol_error("an unasked-for ready frame")
+        else:
+            self._emitted = self._emitted or Emitted(self._call.scope)
+            if op == "records":
+                self._emitted.add_records(body)
+            elif op == "document":
+                self._emitted.begin_document(head)
+            else:
+                await self._emitted.add_chunk(body)
+
+    def _report(self, progress: Progress) -> None:
+        self._progress = self._progress or deque(maxlen=limits.PROGRESS_KEPT)
+        self._progress.append(progress)
+        if self._call.on_progress:
+            self._call.on_progress(progress)
+
+    async def _use_store(self, worker: Worker, op: str, head: Head, body: bytes) -> None:
+        store = self._store or await self._open_store()
+        if op == "put":
+            if body:
+                emitted.parse(body)
+            store.put(head["key"], body)
+            return
+        if op == "get":
+            answer = store.get(head["key"])
+        else:
+            answer = await flow.offload(partial(store.keys, head["prefix"]))
+        await worker.send(frame({"op": "value"}, answer), self._call.watch)
+
+    async def _open_store(self) -> StoreView:
+        call = self._call
+        if not self._shelved.package.granted.store:
+            raise frames.protocol_error('a store request, without the "store" grant')
+        with call.clock_stopped():
+            await self._means.turns.take(call, f"store {call.scope.prefix}{self._shelved.state}")
+        self._store = StoreView(call.scope, self._shelved.state)
+        return self._store
+
+    def _outcome(self, head: Head, body: bytes) -> Outcome:
+        if "error" in head:
+            raise ToolFailure(head["error"])
+        if partly := head.get("partial"):
+            error = CallError("partial", partly.pop("message"))
+            outcome = Outcome.of(Status.PARTIAL, error, **partly)
+        else:
+            outcome = Outcome()
+            outcome.value, outcome.frozen_value = emitted.parse(body), body
+            inputs.check("invalid_result", self._target.output, outcome.value)
+        if self._store:
+            outcome.store_writes = self._store.writes()
+        if self._emitted:
+            self._emitted.add_to(outcome)
+        return outcome
+
+    async def _leave(self, worker: Worker, outcome: Outcome) -> None:
+        """No receipt is written while anything that its call started can still run."""
+        error: CallError | None = outcome.details.get("error")
+        if not worker.reusable or (error and error.code in ("protocol_error", "memory_limit")):
+            await worker.stop()
+        if self._call.request.documents:
+            with contextlib.suppress(FileNotFoundError):  # A dead worker's is removed for it.
+                await flow.offload(partial(folders.empty, worker.inputs))
+        if logs := worker.logs.take():
+            outcome.details["logs"] = logs
+            if error and not error.hint and NETWORK_REFUSED in logs:
+                outcome.details["error"] = replace(error, hint=_NETWORK_HINT)

@@ -1,0 +1,159 @@
+"""Freezing a call's inputs, once, within the limits."""
+
+import hashlib
+import itertools
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from plugbay.calls import Document, Ended
+from plugbay.journal.spool import DocumentWriter, Spool
+from plugbay.validation import Validator, explain
+from plugbay_abi import limits, values
+from plugbay_abi.limits import MIB
+from plugbay_abi.names import document_name_problem
+
+Arguments = Mapping[str, Any] | str | bytes | None
+DocumentSource = str | os.PathLike[str] | Document | tuple[str, bytes]
+
+# Small enough to stay in the processor's cache through all of the passes over it.
+_BATCH = 1000
+
+
+def raw_text(arguments: Arguments) -> bytes:
+    if isinstance(arguments, str):
+        arguments = arguments[: limits.VALUE_BYTES + 1].encode(errors="surrogatepass")
+    if not isinstance(arguments, bytes):
+        return b""
+    _check_size(len(arguments), limits.VALUE_BYTES, "the arguments are")
+    return arguments
+
+
+def freeze_arguments(arguments: Arguments, raw: bytes) -> tuple[dict[str, Any], bytes]:
+    try:
+        if isinstance(arguments, str | bytes):
+            value = values.parse(raw)
+            frozen = orjson.dumps(value)
+        else:
+            value, frozen = values.freeze({} if arguments is None else arguments)
+    except values.InexactValue as error:
+        raise Ended("invalid_arguments", str(error), error.hint) from None
+    if not isinstance(value, dict):
+        message = f"expected an object of named arguments, got {explain.describe(value)}"
+        raise Ended("invalid_arguments", message)
+    _check_size(len(frozen), limits.VALUE_BYTES, "the arguments are")
+    return value, frozen
+
+
+def check(code: str, validator: Validator | None, value: Any, place: tuple[int, ...] = ()) -> None:
+    if validator and (violation := validator.violation(value, place)):
+        raise Ended(code, str(violation), violation.hint)
+
+
+def canonical(value: Any) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def freeze_records(
+    records: Iterable[dict[str, Any]], validator: Validator | None
+) -> tuple[bytes, bytes]:
+    """The records as lines of JSON arrays, and their digest (empty if there are none)."""
+    if isinstance(records, str | bytes | Mapping) or not isinstance(records, Iterable):
+        message = f"expected a list of records, got a {type(records).__name__}"
+        raise Ended("invalid_records", message, "Use plugbay.read_records to read a file.")
+    check_record_limits(len(records) if isinstance(records, list) else 0, 0)
+    lines, digest, count, size = [], hashlib.sha256(), 0, 0
+    rest = iter(records)
+    while batch := list(itertools.islice(rest, _BATCH)):
+        batch, line = _freeze_batch(batch, count, validator)
+        lines.append(line)
+        digest.update(memoryview(canonical(batch))[1:-1])
+        digest.update(b",")
+        count, size = count + len(batch), size + len(line)
+        check_record_limits(count, size)
+    return b"\n".join(lines), digest.digest() if lines else b""
+
+
+def _freeze_batch(
+    batch: list[Any], offset: int, validator: Validator | None
+) -> tuple[list[Any], bytes]:
+    try:
+        batch, line = values.freeze(batch)
+    except values.InexactValue as error:
+        index, slash, rest = error.pointer[1:].partition("/")
+        where = f"/{offset + int(index)}{slash}{rest}: " if index else ""
+        raise Ended("invalid_records", where + error.problem, error.hint) from None
+    if set(map(type, batch)) != {dict} or (validator and not all(map(validator.is_valid, batch))):
+        for number, record in enumerate(batch, offset):
+            if not isinstance(record, dict):
+                problem = f"/{number}: expected object, got {explain.describe(record)}"
+                raise Ended("invalid_records", problem)
+            check("invalid_records", validator, record, (number,))
+    return batch, line
+
+
+def check_record_limits(count: int, size: int) -> None:
+    if count > limits.RECORDS:
+        message = f"there are over {limits.RECORDS:,} records"
+        raise Ended("too_large", message, "Split them over several calls, or use a document.")
+    _check_size(size, limits.RECORDS_BYTES, "the records are")
+
+
+def check_document_limits(count: int, size: int) -> None:
+    if count > limits.DOCUMENTS:
+        message = f"there are over {limits.DOCUMENTS:,} documents"
+        raise Ended("too_large", message, "Put them in an archive.")
+    _check_size(size, limits.DOCUMENTS_BYTES, "the documents are")
+
+
+async def snapshot(sources: Iterable[DocumentSource], spool: Spool) -> tuple[Document, ...]:
+    """Seal the documents into the journal, a chunk at a time."""
+    if isinstance(sources, str | os.PathLike | Document):
+        raise Ended("invalid_document", "documents must be a list", "Write documents=[path].")
+    documents, size = [], 0
+    try:
+        opened = list(map(_open, itertools.islice(sources, limits.DOCUMENTS + 1)))
+        check_document_limits(len(opened), sum(known_size for _, _, known_size, _ in opened))
+        for name, media_type, _, chunks in opened:
+            if problem := document_name_problem(name):
+                raise Ended("invalid_document", problem, "Rename it, or pass (name, bytes).")
+            writer = DocumentWriter(spool, name, media_type)
+            for chunk in chunks:
+                size += len(chunk)  # A file can grow while it is read.
+                check_document_limits(0, size)
+                await writer.write(chunk)
+            documents.append(writer.finish())
+    except OSError as error:
+        raise Ended("invalid_document", f"cannot read {error.filename}: {error.strerror}") from None
+    await spool.flush()  # So that a policy can read them.
+    return tuple(documents)
+
+
+def _open(source: DocumentSource) -> tuple[str, str | None, int, Iterable[bytes]]:
+    match source:
+        case Document():
+            return source.name, source.media_type, source.size, source.chunks()
+        case (str(name), bytes(content)):
+            return name, None, len(content), [content]
+        case str() | os.PathLike():
+            info = os.stat(source)
+            if not stat.S_ISREG(info.st_mode):
+                raise Ended("invalid_document", f"{source} is not a regular file")
+            return Path(source).name, None, info.st_size, _chunks(Path(source))
+    message = f"a document is a path, a Document or (name, bytes), not {type(source).__name__}"
+    raise Ended("invalid_document", message)
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        yield from iter(partial(file.read, limits.CHUNK_BYTES), b"")
+
+
+def _check_size(size: int, limit: int, subject: str) -> None:
+    if size > limit:
+        raise Ended("too_large", f"{subject} over the limit of {limit // MIB:,} MiB")

@@ -1,0 +1,42 @@
+"""Driving one coroutine in the calling thread."""
+
+import queue
+import select
+import time
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from plugbay.flow.waits import COMMIT, GATE, OFFLOAD, POLL, TICK_MS
+
+T = TypeVar("T")
+
+
+def run_inline(coroutine: Coroutine[Any, Any, T]) -> T:
+    try:
+        wait = coroutine.send(None)
+        while True:
+            try:
+                result = _block(*wait)
+            except BaseException as error:  # KeyboardInterrupt too: the call must clean up.
+                wait = coroutine.throw(error)
+            else:
+                wait = coroutine.send(result)
+    except StopIteration as stop:
+        value: T = stop.value
+        return value
+
+
+def _block(kind: int, subject: Any, detail: Any) -> Any:
+    if kind == COMMIT:
+        return subject.commit((detail,))[0]
+    if kind == POLL:
+        poll = select.poll()
+        poll.register(subject, detail)
+        return bool(poll.poll(TICK_MS))
+    if kind == GATE:
+        opened: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        subject.on_open(opened.put)
+        return opened.get()
+    if kind == OFFLOAD:
+        return subject()
+    return time.sleep(subject)

@@ -1,0 +1,72 @@
+"""Copying a home that may be in use."""
+
+import contextlib
+import os
+import shutil
+import stat
+from pathlib import Path
+
+import apsw
+
+from plugbay.errors import HomeError
+from plugbay.home import keys
+from plugbay.home.home import Home
+from plugbay_abi import folders
+
+
+def write(home: Home, folder: Path, key_file: keys.KeyFile) -> None:
+    """The copy appears whole or not at all. Environments are left out: their locks rebuild them."""
+    folder = folder.expanduser().resolve()
+    if folder.exists() or folder.is_relative_to(home.path):
+        message = f"{folder} already exists, or lies inside the home"
+        raise HomeError("backup_failed", message, "Name a new folder elsewhere.")
+    if any(key_file.path(home.id).resolve().is_relative_to(p) for p in (home.path, folder)):
+        message = "the key must not lie inside the home or its backup"
+        raise HomeError("key_inside_home", message, "Name a file elsewhere, and keep it apart.")
+    draft = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}")
+    try:
+        key_file.store(home.id, home.key)
+        draft.mkdir(mode=0o700, parents=True)
+        _copy(home, draft)
+        draft.rename(folder)
+        keys.sync(folder.parent)
+    except (OSError, apsw.Error) as error:
+        raise HomeError("backup_failed", f"cannot write {folder}: {error}") from error
+    finally:
+        folders.remove(draft)
+
+
+def _copy(home: Home, target: Path) -> None:
+    for database in (home.catalog, *home.tracks.values()):
+        with (
+            contextlib.closing(apsw.Connection(str(target / database.path.name))) as copy,
+            database.reading() as source,
+            copy.backup("main", source, "main") as backup,
+        ):
+            backup.step()
+    for name in ("packages", "data"):
+        _copy_folder(home.path / name, target / name)
+
+
+def _copy_folder(source: Path, target: Path) -> None:
+    """Packages can rearrange their data at any moment, so each step goes by descriptor."""
+    for path, subfolders, files, fd in os.fwalk(source):
+        here = target / os.path.relpath(path, source)
+        here.mkdir()
+        for name in (*subfolders, *files):
+            with contextlib.suppress(FileNotFoundError):
+                _copy_entry(name, fd, here / name)
+        keys.sync(here)
+
+
+def _copy_entry(name: str, folder_fd: int, target: Path) -> None:
+    held = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder_fd)
+    try:
+        mode = os.fstat(held).st_mode
+        if stat.S_ISLNK(mode):
+            target.symlink_to(os.readlink("", dir_fd=held))
+        elif stat.S_ISREG(mode):
+            shutil.copy2(f"/proc/self/fd/{held}", target)
+            keys.sync(target)
+    finally:
+        os.close(held)

@@ -1,0 +1,128 @@
+"""Opening a home, and creating it exactly once."""
+
+import contextlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import apsw
+
+from plugbay.errors import HomeError, JournalError
+from plugbay.home import database, keys, schema
+from plugbay.home.database import Database, Fuse
+from plugbay.home.keys import KeySource
+from plugbay.home.locks import Locks
+from plugbay.home.sealing import KEY_BYTES, Sealer
+from plugbay_abi import folders
+
+TRACKS = ("local", "cloud")
+_FOLDERS = ("packages", "environments", "data", "hosts")
+
+
+class Home:
+    def __init__(self, path: Path, sources: Sequence[KeySource]) -> None:
+        self.path = path
+        self.fuse = Fuse()
+        self.owner = int.from_bytes(os.urandom(7))
+        # Workspaces and unfinished installs. Whoever finds this host dead removes it.
+        self.scratch = path / "hosts" / str(self.owner)
+        try:
+            with contextlib.ExitStack() as opened:
+                self._open(sources, opened)
+                self._opened = opened.pop_all()
+        except (OSError, apsw.Error) as error:
+            hint = "Check its permissions and free space, or set PLUGBAY_HOME."
+            raise HomeError("home_unusable", f"cannot open {path}: {error}", hint) from error
+
+    def sealer(self, purpose: str) -> Sealer:
+        return Sealer(self._secret, purpose)
+
+    def keep_key(self, sources: Sequence[KeySource]) -> KeySource:
+        source = keys.keep(sources, self.path, self.id, self.key)
+        self.catalog.commit([[("UPDATE home SET key_source = ?", (source.name,))]])
+        return source
+
+    def is_alive(self, owner: int) -> bool:
+        return owner == self.owner or self.locks.held_elsewhere(f"host {owner}")
+
+    def remove_dead_scratch(self) -> bool:
+        """Whether a host had died here."""
+        names = filter(str.isdecimal, os.listdir(self.scratch.parent))
+        dead = [name for name in names if not self.is_alive(int(name))]
+        for name in dead:
+            with contextlib.suppress(OSError):  # Others may be removing it too.
+                folders.remove(self.scratch.parent / name)
+        return bool(dead)
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            folders.remove(self.scratch)
+        self._opened.close()
+
+    def _open(self, sources: Sequence[KeySource], opened: contextlib.ExitStack) -> None:
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.locks = opened.enter_context(contextlib.closing(Locks(self.path / "locks")))
+        self.locks.share(f"host {self.owner}")
+        with self.locks.exclusive("open"):
+            if not (self.path / "home.db").exists():
+                _create(self.path, sources)
+        self.catalog, local, cloud = (
+            opened.enter_context(contextlib.closing(Database(self.path / f"{name}.db", self.fuse)))
+            for name in ("home", *TRACKS)
+        )
+        self.tracks = dict(zip(TRACKS, (local, cloud), strict=True))
+        self._unlock(sources)
+        for name in _FOLDERS:
+            (self.path / name).mkdir(mode=0o700, exist_ok=True)
+        self.scratch.mkdir()
+
+    def _unlock(self, sources: Sequence[KeySource]) -> None:
+        [(self.id, kept_in, sealed)] = self.catalog.query("SELECT * FROM home")
+        problem = "key_missing", f"the key of {self.path} was not found; it was kept in: {kept_in}"
+        # Asking the recorded source first spares most starts a slow search for a keyring.
+        for source in sorted(sources, key=lambda source: source.name != kept_in):
+            if key := source.load(self.id):
+                with contextlib.suppress(JournalError):
+                    self._secret = Sealer(key, "master").open(sealed, self.id)
+                    self.key, self.key_source = key, source
+                    return
+                problem = "wrong_key", f"the key in the {source.name} does not open {self.path}"
+        hint = "Unlock the keyring, set PLUGBAY_KEY_FILE, or run `plugbay key import FILE`."
+        raise HomeError(*problem, hint)
+
+
+def _create(path: Path, sources: Sequence[KeySource]) -> None:
+    """home.db appears last, by a rename. Until then its draft marks the rest as unfinished."""
+    draft = path / "new-home.db"
+    if not draft.exists():
+        _check_unused(path)
+    draft.write_bytes(b"")
+    for stale in [*path.glob("new-home.db-*"), *path.glob("local.db*"), *path.glob("cloud.db*")]:
+        stale.unlink()
+    home_id = os.urandom(16).hex()
+    # A key file that the person named may exist already, and is then used as it is.
+    existing = (source.load(home_id) for source in sources if source.path(home_id))
+    key = next(filter(None, existing), None) or os.urandom(KEY_BYTES)
+    source = keys.keep(sources, path, home_id, key)
+    for track in TRACKS:
+        database.create(path / f"{track}.db", schema.TRACK)
+    database.create(draft, schema.HOME)
+    secret = Sealer(key, "master").seal(os.urandom(KEY_BYTES), home_id)
+    with contextlib.closing(Database(draft, Fuse())) as catalog:
+        catalog.commit([[("INSERT INTO home VALUES (?, ?, ?)", (home_id, source.name, secret))]])
+    path.chmod(0o700)
+    draft.rename(path / "home.db")
+    keys.sync(path)
+
+
+def _check_unused(path: Path) -> None:
+    if any((path / f"{track}.db").exists() for track in TRACKS):
+        raise JournalError(
+            "journal_damaged",
+            f"{path} has a journal, but its home.db is missing",
+            "Restore the home from a backup.",
+        )
+    # A home removes what it does not know from its own folders.
+    if taken := [name for name in _FOLDERS if (path / name).exists()]:
+        message = f"{path} is not a Plugbay home, and already has {taken[0]}/"
+        raise HomeError("home_unusable", message, "Set PLUGBAY_HOME to a new folder.")

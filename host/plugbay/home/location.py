@@ -1,0 +1,38 @@
+"""Choosing the home's folder."""
+
+import os
+import re
+from pathlib import Path
+
+from plugbay.errors import HomeError
+
+MOUNTS = Path("/proc/self/mounts")
+_NETWORK = re.compile(
+    r"nfs4?|cifs|smb3|smbfs|9p|afs|ceph|lustre|gpfs|beegfs|vboxsf"
+    r"|fuse\.(sshfs|glusterfs|rclone|s3fs|gcsfuse|ceph-fuse|davfs|juicefs)"
+)
+
+
+def locate(home: str | os.PathLike[str] | None) -> Path:
+    if not (chosen := home or os.environ.get("PLUGBAY_HOME")):
+        import platformdirs
+
+        chosen = platformdirs.user_data_dir("plugbay")
+    path = Path(chosen).expanduser().resolve()
+    if _NETWORK.fullmatch(kind := _file_system(path)):
+        raise HomeError(
+            "network_home",
+            f"{path} is on a network file system ({kind}), where the journal's locks do not hold",
+            "Set PLUGBAY_HOME to a folder on a local disk.",
+        )
+    return path
+
+
+def _file_system(path: Path) -> str:
+    kind, longest = "", 0
+    for line in os.fsdecode(MOUNTS.read_bytes()).splitlines():
+        _, escaped, mounted, *_ = line.split(" ")
+        point = re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), escaped)
+        if len(point) >= longest and f"{path}/".startswith(point.rstrip("/") + "/"):
+            kind, longest = mounted, len(point)
+    return kind

@@ -1,0 +1,69 @@
+"""Named locks, and a bell, shared by the processes that have a home open."""
+
+import contextlib
+import fcntl
+import hashlib
+import mmap
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+_FLOCK = struct.Struct("hhqqi4x")
+_BELL_BYTES = 8
+
+
+class Locks:
+    """Each name is one byte of a file, locked through this host's own open file description.
+
+    The kernel drops the locks when the host dies, however it dies. They exclude other hosts, in
+    this process or another, but not other threads of this one.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            if os.fstat(self._fd).st_size < _BELL_BYTES:
+                self.ring()
+            # Reading `bell[:]` costs no system call. It differs after each `ring`.
+            self.bell = mmap.mmap(self._fd, _BELL_BYTES, prot=mmap.PROT_READ)
+        except OSError:
+            os.close(self._fd)
+            raise
+
+    def ring(self) -> None:
+        """Tell every host that the packages or the fences have changed."""
+        os.pwrite(self._fd, os.urandom(_BELL_BYTES), 0)
+
+    def try_exclusive(self, name: str) -> bool:
+        try:
+            self._control(fcntl.F_OFD_SETLK, fcntl.F_WRLCK, name)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    @contextlib.contextmanager
+    def exclusive(self, name: str) -> Iterator[None]:
+        self._control(fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, name)
+        try:
+            yield
+        finally:
+            self.release(name)
+
+    def share(self, name: str) -> None:
+        self._control(fcntl.F_OFD_SETLKW, fcntl.F_RDLCK, name)
+
+    def release(self, name: str) -> None:
+        self._control(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, name)
+
+    def held_elsewhere(self, name: str) -> bool:
+        answer = self._control(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, name)
+        return bool(_FLOCK.unpack(answer)[0] != fcntl.F_UNLCK)
+
+    def close(self) -> None:
+        self.bell.close()
+        os.close(self._fd)
+
+    def _control(self, command: int, kind: int, name: str) -> bytes:
+        offset = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 2
+        return fcntl.fcntl(self._fd, command, _FLOCK.pack(kind, os.SEEK_SET, offset, 1, 0))

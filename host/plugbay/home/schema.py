@@ -1,0 +1,42 @@
+"""Format 1 of a home's databases."""
+
+HOME = """
+    CREATE TABLE home (id TEXT NOT NULL, key_source TEXT NOT NULL, secret BLOB NOT NULL);
+    CREATE TABLE packages (
+        seq INTEGER PRIMARY KEY AUTOINCREMENT,
+        digest TEXT NOT NULL,
+        name TEXT NOT NULL,
+        version TEXT,
+        folder TEXT NOT NULL,  -- empty once installed; else the working folder in development
+        environment TEXT NOT NULL,
+        sealed BLOB NOT NULL,
+        UNIQUE (name, folder, digest)
+    );
+    CREATE TABLE fences (name BLOB PRIMARY KEY, generation INTEGER NOT NULL) WITHOUT ROWID
+"""
+
+# A query must repeat this term for SQLite to use the index that leaves out the common rows.
+UNCOMMON = "status <> 'completed' AND status <> 'pruned'"
+
+TRACK = f"""
+    CREATE TABLE calls (
+        seq INTEGER PRIMARY KEY,
+        key TEXT NOT NULL UNIQUE,
+        account TEXT NOT NULL,
+        tool TEXT NOT NULL,
+        at INTEGER NOT NULL,  -- microseconds since 1970
+        status TEXT NOT NULL,
+        owner INTEGER,  -- the host that is running it
+        request BLOB,
+        receipt BLOB
+    );
+    CREATE INDEX uncommon_calls ON calls (status) WHERE {UNCOMMON};
+    CREATE TABLE chunks (
+        spool TEXT NOT NULL, n INTEGER NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (spool, n)
+    );
+    CREATE TABLE loose_spools (spool TEXT PRIMARY KEY, owner INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE store (
+        package TEXT NOT NULL, account TEXT NOT NULL, key BLOB NOT NULL, sealed BLOB NOT NULL,
+        PRIMARY KEY (package, account, key)
+    )
+"""

@@ -1,0 +1,42 @@
+"""Sealing and keyed digests under keys derived for one purpose each."""
+
+import hashlib
+import os
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from plugbay.errors import JournalError
+
+KEY_BYTES = 32
+_NONCE_BYTES = 12
+
+
+class Sealer:
+    def __init__(self, secret: bytes, purpose: str) -> None:
+        info = f"plugbay 1 {purpose}".encode()
+        keys = HKDF(SHA256(), 2 * KEY_BYTES, salt=None, info=info).derive(secret)
+        self._cipher = AESGCM(keys[:KEY_BYTES])
+        self._digest_key = keys[KEY_BYTES:]
+
+    def seal(self, data: bytes | memoryview, place: str) -> bytes:
+        """The result opens only at the same `place`, so a moved row is detected too."""
+        nonce = os.urandom(_NONCE_BYTES)
+        return nonce + self._cipher.encrypt(nonce, data, place.encode())
+
+    def open(self, sealed: bytes, place: str) -> bytes:
+        try:
+            view = memoryview(sealed)
+            return self._cipher.decrypt(view[:_NONCE_BYTES], view[_NONCE_BYTES:], place.encode())
+        except (InvalidTag, TypeError, ValueError):
+            what = " ".join(place.split("\n")[:2])
+            raise JournalError(
+                "journal_damaged",
+                f"the {what} was altered, moved or removed",
+                "Run `plugbay journal verify`, and restore the home from a backup.",
+            ) from None
+
+    def digest(self, text: str) -> bytes:
+        return hashlib.blake2b(text.encode(), key=self._digest_key, digest_size=16).digest()

@@ -1,0 +1,98 @@
+"""The hooks through which providers extend a host. Providers are trusted and run unconfined."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pluggy
+
+from plugbay.calls import Receipt, Request
+from plugbay.errors import PlugbayError
+from plugbay.home.keys import KeySource
+from plugbay.packages.model import Package, ProviderTool, Runtime
+from plugbay.sandbox import Sandbox
+
+if TYPE_CHECKING:
+    from plugbay.host import Host
+
+hookimpl = pluggy.HookimplMarker("plugbay")
+_hookspec = pluggy.HookspecMarker("plugbay")
+
+
+@dataclass(frozen=True)
+class Deny:
+    """A policy's verdict: the call is refused."""
+
+    message: str
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A policy's verdict: the call waits for a person's approval."""
+
+    reason: str
+
+
+@_hookspec
+def plugbay_tools(host: "Host") -> Iterable[ProviderTool]:
+    """Offer tools that run in the host's process, validated and journaled like any other."""
+    raise NotImplementedError
+
+
+@_hookspec(firstresult=True)
+def plugbay_read_package(root: Path) -> Package | None:
+    """Read the package in `root`, running none of it. None if it is in another format."""
+
+
+@_hookspec
+def plugbay_runtimes() -> Iterable[Runtime]:
+    """Offer ways to load a tool's module inside the worker."""
+    raise NotImplementedError
+
+
+@_hookspec(firstresult=True)
+def plugbay_sandbox() -> Sandbox | None:
+    """Offer the sandbox back end for this platform."""
+
+
+@_hookspec
+def plugbay_key_sources() -> Iterable[KeySource]:
+    """Offer places for the master key, best first."""
+    raise NotImplementedError
+
+
+@_hookspec
+def plugbay_before_call(request: Request) -> Deny | Ask | None:
+    """Judge a valid call before it is dispatched. An exception stops the call."""
+
+
+@_hookspec
+def plugbay_after_call(receipt: Receipt) -> None:
+    """Observe a receipt once it is durable."""
+
+
+def load_providers(providers: Iterable[object], discover: bool) -> pluggy.PluginManager:
+    """Later registrations come first: those given, then those discovered, then the built-in."""
+    import importlib.metadata
+    import sys
+
+    manager = pluggy.PluginManager("plugbay")
+    manager.add_hookspecs(sys.modules[__name__])
+    found = importlib.metadata.entry_points(group="plugbay")
+    name = ""
+    try:
+        for entry in sorted(found, key=lambda entry: (entry.name != "builtin", entry.name)):
+            if discover or entry.name == "builtin":
+                name = entry.value
+                manager.register(entry.load(), entry.name)
+        for provider in providers:
+            name = repr(provider)
+            manager.register(provider)
+        manager.check_pending()
+    except Exception as error:
+        culprit = "" if isinstance(error, pluggy.PluginValidationError) else f"{name}: "
+        message = f"a provider cannot be loaded: {culprit}{error}"
+        raise PlugbayError("provider_failed", message, "Fix it or uninstall it.") from error
+    return manager

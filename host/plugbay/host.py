@@ -1,0 +1,207 @@
+"""The host, for programs that block."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from plugbay.calls import Progress, Receipt, Request, Status
+from plugbay.core import Core
+from plugbay.dispatch.inputs import Arguments, DocumentSource
+from plugbay.errors import PlugbayError, SandboxError
+from plugbay.home import backup, location
+from plugbay.home.home import Home
+from plugbay.home.keys import KeyFile, KeySource
+from plugbay.hooks import load_providers
+from plugbay.journal.journal import Journal
+from plugbay.journal.scopes import check_name
+from plugbay.packages.install import Grant, OnStep
+from plugbay.packages.model import Package, Tool
+
+StrPath = str | os.PathLike[str]
+
+
+class Host:
+    """Installs packages and calls their tools. Threads may share a host, and processes a home.
+
+    `approve` is asked about each call that needs a person; without it such a call is `pending`.
+    `providers` are registered beside the installed ones, which `discover=False` leaves out.
+    """
+
+    def __init__(
+        self,
+        home: StrPath | None = None,
+        *,
+        approve: Callable[[Request], bool] | None = None,
+        providers: Iterable[object] = (),
+        discover: bool = True,
+        key_file: StrPath | None = None,
+        max_workers: int = 16,
+        idle_s: float = 60,
+    ) -> None:
+        if sys.platform != "linux":
+            message = f"there is no sandbox for {sys.platform}, and no package runs unconfined"
+            raise SandboxError("sandbox_unavailable", message, "Use Linux.")
+        if max_workers < 1 or idle_s <= 0:
+            raise PlugbayError("invalid_option", "max_workers and idle_s must be above 0")
+        hooks = load_providers(providers, discover).hook
+        self._approve = approve
+        self._key_sources: list[KeySource] = list(itertools.chain(*hooks.plugbay_key_sources()))
+        key_file = key_file or os.environ.get("PLUGBAY_KEY_FILE")
+        opened = Home(location.locate(home), [KeyFile(key_file)] if key_file else self._key_sources)
+        try:
+            self._core = Core(
+                opened,
+                hooks,
+                lambda: itertools.chain(*hooks.plugbay_tools(host=self)),
+                max_workers,
+                idle_s,
+            )
+        except BaseException:
+            opened.close()
+            raise
+        self.home: Path = opened.path
+        self.key_path: Path | None = opened.key_source.path(opened.id)
+        self.journal = Journal(opened, self._core.scopes)
+
+    def call(
+        self,
+        tool: str,
+        arguments: Arguments = None,
+        *,
+        records: Iterable[dict[str, Any]] | None = None,
+        documents: Iterable[DocumentSource] | None = None,
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+        call_id: str | None = None,
+        timeout: float | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
+    ) -> Receipt:
+        """Call `package/tool`. Whatever goes wrong with the call comes back in its receipt."""
+        core = self._core
+        scope = core.scope(track, account)
+        call = core.admission.admit(
+            scope, tool, arguments, records, documents, call_id, conversation, timeout
+        )
+        call.on_progress = on_progress
+        receipt = core.observe(core.run(call))
+        if receipt.status is Status.PENDING and self._approve:
+            answer = {"approved": self._approve(receipt.request) is True}
+            step = core.admission.admit_answer(scope, receipt.id, answer, or_join=True)
+            step.on_progress = on_progress
+            return core.observe(core.run(step))
+        return receipt
+
+    def answer(
+        self,
+        call_id: str,
+        answer: Arguments,
+        *,
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+    ) -> Receipt:
+        """Approve or deny a pending call, with `{"approved": bool}`, and return how it ends."""
+        core = self._core
+        step = core.admission.admit_answer(
+            core.scope(track, account), call_id, answer, conversation
+        )
+        return core.observe(core.run(step))
+
+    def receipt(
+        self,
+        call_id: str,
+        *,
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+    ) -> Receipt | None:
+        """The call as it stands, or None if it was never admitted."""
+        scope = self._core.scope(track, account)
+        row = self._core.lookup(scope, call_id, conversation)
+        return row.receipt(scope) if row else None
+
+    def cancel(
+        self,
+        call_id: str,
+        *,
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+    ) -> bool:
+        """Cancel a queued, running or pending call of any process. False if there is none."""
+        return self._core.cancel(self._core.scope(track, account), call_id, conversation)
+
+    def stop(
+        self, *, track: str = "local", account: str = "default", conversation: str | None = None
+    ) -> None:
+        """Cancel every unfinished call of a conversation or, with none named, of the account."""
+        self._core.stop(self._core.scope(track, account), conversation)
+
+    def new_epoch(self, *, account: str = "default") -> int:
+        """Mark a sign-in or sign-out. No call made before it is dispatched after it."""
+        self._core.check_open()
+        check_name("account", account)
+        return self._core.fences.new_epoch(account)
+
+    def install(
+        self, path: StrPath, *, grant: Grant = False, on_step: OnStep | None = None
+    ) -> Package:
+        """Install the package in a folder. `grant` gives it the permissions that it asks for."""
+        self._core.check_open()
+        return self._core.installer.install(path, grant, on_step, development=False)
+
+    def develop(self, path: StrPath, *, on_step: OnStep | None = None) -> Package:
+        """Take a working folder as it is now, without installing it. Call it by its `ref`."""
+        self._core.check_open()
+        return self._core.installer.install(path, True, on_step, development=True)
+
+    def packages(self) -> list[Package]:
+        """Every installed version, oldest first."""
+        self._core.check_open()
+        return self._core.catalog.installed()
+
+    def package(self, ref: str) -> Package:
+        self._core.check_open()
+        return self._core.catalog.find(ref)
+
+    def tools(self) -> dict[str, Tool]:
+        """The tools that bare names reach, the providers' among them, by `package/tool`."""
+        latest = {package.name: package for package in self.packages()}
+        provided = self._core.targets.provider_tools
+        return {
+            **{f"{name}/{t.name}": t for name, p in latest.items() for t in p.tools.values()},
+            **{name: offered.tool for name, offered in provided.items()},
+        }
+
+    def remove(self, ref: str) -> list[Package]:
+        """Remove one version, or with a bare name every one. Stored data and receipts stay."""
+        core, picked = self._core, self.package(ref)
+        removed = [picked] if "@" in ref else core.catalog.installed(ref)
+        core.catalog.remove(removed)
+        core.targets.forget()
+        core.pool.retire(lambda slot: any(slot.kind.digest == p.digest for p in removed))
+        core.catalog.sweep()
+        return removed
+
+    def backup(self, folder: StrPath, key_file: StrPath) -> None:
+        """Copy the home, even while it is in use, and write its key to `key_file`."""
+        self._core.check_open()
+        backup.write(self._core.home, Path(folder), KeyFile(key_file))
+
+    def keep_key(self) -> str:
+        """Store the key that opened this home in this machine's key source, and name the source."""
+        return self._core.home.keep_key(self._key_sources).name
+
+    def close(self) -> None:
+        """Cancel the calls in flight and end every worker."""
+        self._core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

@@ -1,0 +1,219 @@
+"""Reading and keeping the journal: `host.journal`."""
+
+import builtins
+import heapq
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from plugbay.calls import CallError, Receipt, Status, moment
+from plugbay.errors import JournalError, PlugbayError
+from plugbay.flow.waits import Write
+from plugbay.home.home import TRACKS, Home
+from plugbay.home.schema import UNCOMMON
+from plugbay.journal import recovery, rows, spool, store
+from plugbay.journal.rows import PRUNED, Row
+from plugbay.journal.scopes import Scope, Scopes
+from plugbay.journal.spool import Blob
+
+_PAGE = 500
+
+
+@dataclass(frozen=True)
+class Summary:
+    """One line of the journal. Its status is a receipt's, or `pruned`."""
+
+    id: str
+    track: str
+    account: str
+    tool: str
+    time: datetime
+    status: str
+    error: CallError | None
+    duration_ms: float
+
+
+@dataclass(frozen=True)
+class Verification:
+    calls: int
+    problems: builtins.list[str]
+
+
+class Journal:
+    """In each filter None means any: `track=None` is both tracks, `account=None` every account."""
+
+    def __init__(self, home: Home, scopes: Scopes) -> None:
+        self._home = home
+        self._scopes = scopes
+
+    def list(
+        self,
+        *,
+        track: str | None = None,
+        account: str | None = "default",
+        package: str | None = None,
+        status: str | None = None,
+        limit: int = 50,
+    ) -> builtins.list[Summary]:
+        """The newest calls, newest first, with refused ones among them."""
+        found = self._rows(track, account, package, status, newest_first=True)
+        return [_summary(scope, row) for scope, row in itertools.islice(found, limit)]
+
+    def show(
+        self, call_id: str, *, track: str = "local", account: str = "default"
+    ) -> Receipt | None:
+        """The call with this id or, if none was admitted, the last refusal of one."""
+        recovery.recover(self._home, self._scopes)
+        scope = self._scopes[track, account]
+        key = scope.prefix + call_id
+        sql = f"""SELECT {rows.COLUMNS} FROM calls WHERE key BETWEEN ?1 AND ?1 || char(10)
+            ORDER BY key = ?1 DESC, seq DESC LIMIT 1"""
+        found = scope.database.query(sql, key)
+        return Row(*found[0]).receipt(scope) if found else None
+
+    def export(
+        self,
+        *,
+        track: str | None = None,
+        account: str | None = "default",
+        package: str | None = None,
+        status: str | None = None,
+    ) -> Iterator[Receipt]:
+        """Every matching receipt, oldest first. Each has its `request`."""
+        found = self._rows(track, account, package, status, newest_first=False)
+        return (row.receipt(scope) for scope, row in found)
+
+    def verify(self, on_progress: Callable[[int], None] | None = None) -> Verification:
+        """Open every seal of every account, and look for missing rows."""
+        count, problems = 0, []
+        for track, database in self._home.tracks.items():
+            damage = database.query("PRAGMA integrity_check(20)")
+            problems += [f"{track}: {line}" for (line,) in damage if line != "ok"]
+            expected = 1
+            for row in self._scan(track, "1", (), newest_first=False):
+                if row.seq != expected:
+                    problems.append(f"{track}: {row.seq - expected} removed before {row.key}")
+                expected, count = row.seq + 1, count + 1
+                problems += self._problems(track, row.account, _open_call, row)
+                if on_progress and count % _PAGE == 0:
+                    on_progress(count)
+            with database.reading() as connection:
+                entries = connection.execute("SELECT account, package, key, sealed FROM store")
+                for account, *entry in entries:
+                    problems += self._problems(track, str(account), store.unseal, *entry)
+        return Verification(count, problems)
+
+    def prune(
+        self,
+        before: datetime,
+        *,
+        track: str | None = None,
+        account: str | None = "default",
+        on_progress: Callable[[int], None] | None = None,
+    ) -> int:
+        """Erase the contents of finished calls made before `before`. Their ids stay used."""
+        where = """at < ? AND status NOT IN ('running', 'pending', 'pruned')
+            AND account = coalesce(?, account)"""
+        count = 0
+        for name in _tracks(track):
+            database = self._home.tracks[name]
+            database.pragma("secure_delete = ON")
+            found = self._scan(name, where, (before.timestamp() * 1e6, account), newest_first=False)
+            while page := builtins.list(itertools.islice(found, _PAGE)):
+                writes = [_pruning(self._scopes[name, row.account], row) for row in page]
+                count += sum(database.commit(writes))
+                if on_progress:
+                    on_progress(count)
+            for statement in (
+                "incremental_vacuum",
+                "secure_delete = OFF",
+                "wal_checkpoint(TRUNCATE)",
+            ):
+                database.pragma(statement)
+        return count
+
+    def _rows(
+        self,
+        track: str | None,
+        account: str | None,
+        package: str | None,
+        status: str | None,
+        newest_first: bool,
+    ) -> Iterator[tuple[Scope, Row]]:
+        recovery.recover(self._home, self._scopes)
+        if status is not None and status not in (*Status, PRUNED):
+            message = f"there is no status {status!r}"
+            raise PlugbayError("invalid_option", message, f"Use {', '.join(Status)} or pruned.")
+        by_status = (
+            "status = ?" if status in ("completed", PRUNED) else f"{UNCOMMON} AND status = ?"
+        )
+        filters = {"account = ?": account, "instr(tool, ? || '/') = 1": package, by_status: status}
+        used = {term: str(value) for term, value in filters.items() if value is not None}
+        where, values = " AND ".join(used) or "1", tuple(used.values())
+
+        def scan(name: str) -> Iterator[tuple[Scope, Row]]:
+            for row in self._scan(name, where, values, newest_first):
+                yield self._scopes[name, row.account], row
+
+        scans = map(scan, _tracks(track))
+        return heapq.merge(*scans, key=lambda found: found[1].at, reverse=newest_first)
+
+    def _scan(
+        self, track: str, where: str, values: tuple[Any, ...], newest_first: bool
+    ) -> Iterator[Row]:
+        """Page by page, so that a slow reader never holds up a checkpoint."""
+        beyond, order, last = ("<", "DESC", 2**63 - 1) if newest_first else (">", "ASC", 0)
+        sql = f"""SELECT {rows.COLUMNS} FROM calls WHERE {where} AND seq {beyond} ?
+            ORDER BY seq {order} LIMIT {_PAGE}"""
+        while True:
+            page = self._home.tracks[track].query(sql, *values, last)
+            yield from itertools.starmap(Row, page)
+            if len(page) < _PAGE:
+                return
+            last = page[-1][0]
+
+    def _problems(
+        self, track: str, account: str, check: Callable[..., object], *arguments: Any
+    ) -> builtins.list[str]:
+        try:
+            check(self._scopes[track, account], *arguments)
+        except PlugbayError as error:
+            return [f"{track}: {error.message}"]
+        return []
+
+
+def _tracks(track: str | None) -> tuple[str, ...]:
+    if track is not None and track not in TRACKS:
+        raise PlugbayError("invalid_option", f"there is no track {track!r}", "Use local or cloud.")
+    return (track,) if track else TRACKS
+
+
+def _summary(scope: Scope, row: Row) -> Summary:
+    try:
+        head = row.open_receipt(scope).head
+        status = row.status
+    except JournalError as error:
+        status, head = "damaged", {"error": CallError(error.code, error.message, error.hint)}
+    return Summary(
+        *(row.id, scope.track, scope.account, row.tool, moment(row.at), status),
+        error=head.get("error"),
+        duration_ms=head.get("duration_ms", 0.0),
+    )
+
+
+def _open_call(scope: Scope, row: Row) -> None:
+    for head, parts, _ in (row.open_request(scope), row.open_receipt(scope)):
+        documents = [document.content for document in head.get("documents", ())]
+        try:
+            for blob in (*parts, *documents):
+                for _chunk in blob.chunks() if isinstance(blob, Blob) else ():
+                    pass
+        except JournalError as error:
+            raise JournalError(error.code, f"in {row.key}, {error.message}") from None
+
+
+def _pruning(scope: Scope, row: Row) -> Write:
+    spools = row.open_request(scope).spool, row.open_receipt(scope).spool
+    return [row.pruning(scope), *map(spool.removal, filter(None, spools))]

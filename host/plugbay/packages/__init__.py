@@ -1,0 +1,1 @@
+"""Packages: reading them, storing them by digest, and preparing their environments."""

@@ -1,0 +1,110 @@
+"""Which packages a home has, and what a name refers to."""
+
+import hashlib
+from functools import partial
+from typing import Any
+
+import orjson
+
+from plugbay.errors import PackageError
+from plugbay.home.home import Home
+from plugbay.packages import environments
+from plugbay.packages.model import Package, picks
+from plugbay.packages.shelf import Shelf
+
+_ADD = """INSERT OR REPLACE INTO packages (digest, name, version, folder, environment, sealed)
+    SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?4 <> '' OR NOT EXISTS (
+        SELECT 1 FROM packages WHERE name = ?2 AND version = ?3 AND folder = '' AND digest <> ?1)"""
+_DROP_OLDER_SNAPSHOTS = "DELETE FROM packages WHERE folder = ?1 AND folder <> '' AND digest <> ?2"
+
+
+class Shelved:
+    """A package in use. Its files stay on the shelf for as long as this object lives."""
+
+    def __init__(self, shelf: Shelf, package: Package) -> None:
+        self.package = package
+        self.files = shelf.hold_package(package.digest)
+        self.environment = shelf.hold_environment(package.lock)
+        self.prepare = partial(shelf.prepare, package, self.files, self.environment)
+        # Names its store and PLUGIN_DATA. A working folder never gets an installed package's.
+        self.state = package.name
+        if package.development:
+            self.state += "@" + hashlib.sha256(package.source.encode()).hexdigest()[:12]
+
+
+class Catalog:
+    def __init__(self, home: Home) -> None:
+        self.shelf = Shelf(home)
+        self._home = home
+        self._sealer = home.sealer("catalog")
+
+    def installed(self, name: str | None = None) -> list[Package]:
+        """Oldest first."""
+        return self._select("folder = '' AND name = coalesce(?, name)", name)
+
+    def versions(self, name: str) -> list[Package]:
+        """Installed ones and snapshots of working folders, oldest first."""
+        return self._select("name = ?", name)
+
+    def find(self, ref: str) -> Package:
+        """A bare name means the last installed. `name@version` or `name@digest` picks one."""
+        name, at, pin = ref.partition("@")
+        packages = self.versions(name)
+        if at:
+            exact = [p for p in packages if p.ref == ref]
+            found = exact or [
+                p for p in packages if not p.development and picks(pin, None, p.digest)
+            ]
+        else:
+            found = [package for package in packages if not package.development]
+        if not found:
+            raise PackageError("unknown_package", f"{ref} is not installed", self._choices(name))
+        return found[-1]
+
+    def add(self, package: Package) -> None:
+        folder = package.source if package.development else ""
+        sealed = self._sealer.seal(orjson.dumps(package), _place(package.name, package.digest))
+        lock = environments.lock_id(package.lock)
+        row = package.digest, package.name, package.version, folder, lock, sealed
+        write = [(_ADD, row), (_DROP_OLDER_SNAPSHOTS, (folder, package.digest))]
+        if not self._home.catalog.commit([write])[0]:
+            raise version_conflict(package)
+        self._home.locks.ring()
+
+    def remove(self, packages: list[Package]) -> None:
+        sql = "DELETE FROM packages WHERE digest = ? AND (folder <> '') = ?"
+        self._home.catalog.commit([[(sql, (p.digest, p.development))] for p in packages])
+        self._home.locks.ring()
+
+    def sweep(self) -> None:
+        sql = "SELECT digest FROM packages UNION SELECT environment FROM packages"
+        self.shelf.sweep(lambda: {name for (name,) in self._home.catalog.query(sql)})
+
+    def _select(self, where: str, *values: Any) -> list[Package]:
+        sql = f"SELECT name, digest, sealed FROM packages WHERE {where} ORDER BY seq"
+        return [
+            Package.from_json(orjson.loads(self._sealer.open(sealed, _place(name, digest))))
+            for name, digest, sealed in self._home.catalog.query(sql, *values)
+        ]
+
+    def _choices(self, name: str) -> str:
+        import difflib
+
+        if versions := self.installed(name):
+            return f"Installed: {', '.join(package.ref for package in versions)}."
+        names = self._home.catalog.query("SELECT DISTINCT name FROM packages WHERE folder = ''")
+        if close := difflib.get_close_matches(name, [known for (known,) in names], 1):
+            return f"Did you mean {close[0]}?"
+        return "Install it with `plugbay install PATH`."
+
+
+def version_conflict(package: Package) -> PackageError:
+    return PackageError(
+        "version_conflict",
+        f"{package.ref} is already installed with other content",
+        f"Raise its version, or remove it first with `plugbay remove {package.ref}`.",
+    )
+
+
+def _place(name: str, digest: str) -> str:
+    return f"catalog entry of\n{name}\n{digest}"

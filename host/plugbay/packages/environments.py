@@ -1,0 +1,124 @@
+"""Locking and installing a package's dependencies with uv. No package code runs here."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from plugbay.errors import PackageError
+from plugbay.packages.model import Package
+
+_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+_PYTHON_TAG = hashlib.sha256(f"{_PYTHON}\n{sys.version}".encode()).hexdigest()[:12]
+_WHEELS = "wheels"
+
+
+def lock_id(lock: str) -> str:
+    return hashlib.sha256(lock.encode()).hexdigest()[:32]
+
+
+def folder_name(lock: str) -> str:
+    """Includes the interpreter, so a home that moves builds its environments again."""
+    return f"{lock_id(lock)}-{_PYTHON_TAG}"
+
+
+def resolve(package: Package, root: Path, scratch: Path) -> str:
+    """The lock: every distribution needed, with its version and hashes."""
+    if not package.dependencies:
+        return ""
+    requirements = "\n".join(_requirement(entry, root) for entry in package.dependencies)
+    command = ["pip", "compile", "-", "--generate-hashes", "--no-header", "--no-annotate"]
+    lock = _uv_with_wheels([*command, "--python", _PYTHON], requirements, package, root, scratch)
+    if any(" @ " in line or line.startswith("-") for line in lock.splitlines()):
+        raise _refusal("a dependency comes from a URL or a path")
+    # A carried wheel may share its name with one on the index, so it must set the lock apart.
+    for wheel in _carried(package, root):
+        with wheel.open("rb") as file:
+            lock += f"# carried: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
+    return lock
+
+
+def build(package: Package, root: Path, target: Path) -> None:
+    _uv(["venv", "--relocatable", "--no-project", "--python", _PYTHON, str(target)], target.parent)
+    if not package.lock:
+        return
+    command = ["pip", "install", "--requirements", "-", "--require-hashes", "--no-deps"]
+    command += ["--link-mode", "copy", "--no-compile", "--python", str(target)]
+    _uv_with_wheels(command, package.lock, package, root, target.parent)
+    # uv would compile with the new interpreter, which runs the wheels' .pth files unconfined.
+    compiler = [_PYTHON, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
+    compiler += ["--invalidation-mode", "unchecked-hash", "-f", str(target / "lib")]
+    subprocess.run(compiler, capture_output=True, check=False)
+
+
+def _requirement(entry: str, root: Path) -> str:
+    from packaging.requirements import Requirement
+    from packaging.utils import parse_wheel_filename
+
+    try:
+        if entry.startswith("./"):
+            name, version, _, _ = parse_wheel_filename(_wheel(entry, root).name)
+            return f"{name}=={version}"
+        requirement = Requirement(entry)
+    except ValueError:
+        raise _refusal(
+            f"the dependency {entry!r} is not a name with versions, or a wheel"
+        ) from None
+    # uv takes a name that ends like an archive for a file.
+    archive = requirement.name.lower().endswith(
+        (".whl", ".zip", ".tar", ".gz", ".tgz", ".bz2", ".xz")
+    )
+    if requirement.url or archive or not entry.isprintable():
+        raise _refusal(f"the dependency {entry!r} names a URL or a path")
+    return str(requirement)
+
+
+def _wheel(entry: str, root: Path) -> Path:
+    path = (root / entry).resolve()
+    if not path.is_relative_to(root) or not path.is_file():
+        raise _refusal(f"the dependency {entry!r} is not a file inside the package")
+    return path
+
+
+def _carried(package: Package, root: Path) -> list[Path]:
+    named = [_wheel(entry, root) for entry in package.dependencies if entry.startswith("./")]
+    return sorted({*named, *(root / _WHEELS).glob("*.whl")})
+
+
+def _uv_with_wheels(
+    command: list[str], stdin: str, package: Package, root: Path, scratch: Path
+) -> str:
+    command = [*command, "--only-binary", ":all:"]
+    if not (wheels := _carried(package, root)):
+        return _uv(command, scratch, stdin)
+    # uv sees only the wheels, by a path that it cannot mistake for a list of several.
+    links = scratch / os.urandom(8).hex()
+    links.mkdir()
+    for name, wheel in {wheel.name: wheel for wheel in wheels}.items():
+        os.link(wheel, links / name)
+    command += ["--find-links", links.name]
+    try:
+        return _uv([*command, "--no-index", "--offline"], scratch, stdin)
+    except PackageError:
+        return _uv(command, scratch, stdin)
+
+
+def _uv(arguments: list[str], scratch: Path, stdin: str = "") -> str:
+    import uv
+
+    # Run outside the package, so that the index is the host's and never from a uv.toml in it.
+    command = [uv.find_uv_bin(), *arguments, "--no-python-downloads", "--color", "never"]
+    done = subprocess.run(command, input=stdin, cwd=scratch, capture_output=True, text=True)
+    if done.returncode != 0:
+        raise PackageError(
+            "dependencies_failed",
+            f"uv could not prepare the dependencies: {' '.join(done.stderr.split())[-1500:]}",
+            "Only wheels are installed. Check the names and versions, or carry wheels in wheels/.",
+        )
+    return done.stdout
+
+
+def _refusal(message: str) -> PackageError:
+    hint = 'Write a name such as "openpyxl>=3.1", or "./wheels/NAME.whl" for a wheel it carries.'
+    return PackageError("invalid_dependency", message, hint)

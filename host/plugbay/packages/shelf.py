@@ -1,0 +1,122 @@
+"""The read-only folders that hold packages and environments, and when they may go."""
+
+import contextlib
+import errno
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from plugbay.errors import PackageError
+from plugbay.home import keys
+from plugbay.home.home import Home
+from plugbay.packages import environments, tree
+from plugbay.packages.model import Package
+from plugbay_abi import folders
+
+
+class Hold:
+    """While this object lives, no host removes the folder at `path`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+
+class Shelf:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._lock = threading.Lock()
+        self._building = threading.Lock()
+        self._holds: weakref.WeakValueDictionary[str, Hold] = weakref.WeakValueDictionary()
+
+    def hold_package(self, digest: str) -> Hold:
+        return self._hold(f"packages/{digest}")
+
+    def hold_environment(self, lock: str) -> Hold:
+        return self._hold(f"environments/{environments.folder_name(lock)}")
+
+    @contextlib.contextmanager
+    def staging(self) -> Iterator[Path]:
+        path = Path(tempfile.mkdtemp(dir=self._home.scratch))
+        try:
+            yield path
+        finally:
+            folders.remove(path)
+
+    def publish(self, staged: Path, hold: Hold) -> None:
+        """Move a finished folder into place, unless another install got there first."""
+        tree.make_read_only(staged)
+        _sync_tree(staged)
+        try:
+            staged.rename(hold.path)
+        except OSError as error:
+            if error.errno != errno.ENOTEMPTY:
+                raise
+        hold.path.chmod(0o555)
+        keys.sync(hold.path.parent)
+
+    def discard(self, path: Path) -> None:
+        """The rename comes first, so that nobody ever sees half a folder."""
+        with self.staging() as trash, contextlib.suppress(FileNotFoundError):
+            path.chmod(0o700)
+            path.rename(trash / "old")
+
+    def is_intact(self, hold: Hold) -> bool:
+        with contextlib.suppress(OSError, PackageError):
+            return tree.digest(hold.path) == hold.path.name
+        return False
+
+    def prepare(self, package: Package, files: Hold, environment: Hold) -> None:
+        """Check the stored copy, and build the environment if this machine has none yet."""
+        if not self.is_intact(files):
+            raise PackageError(
+                "package_changed",
+                f"the stored copy of {package.ref} no longer matches its digest",
+                "Install it again from its source.",
+            )
+        if environment.path.exists():
+            return
+        with self._building, self.staging() as staging:
+            if not environment.path.exists():
+                environments.build(package, files.path, staging / "environment")
+                self.publish(staging / "environment", environment)
+
+    def sweep(self, wanted: Callable[[], set[str]]) -> None:
+        """Remove what no host holds and `wanted`, a set of digests and lock ids, leaves out."""
+        keep = wanted()
+        for kind in ("packages", "environments"):
+            for name in os.listdir(self._home.path / kind):
+                if name.partition("-")[0] not in keep:
+                    self._remove_if_unused(f"{kind}/{name}", name.partition("-")[0], wanted)
+
+    def release_all(self) -> None:
+        self._holds.clear()
+
+    def _remove_if_unused(self, name: str, id_: str, wanted: Callable[[], set[str]]) -> None:
+        with self._lock:
+            if name in self._holds:
+                return
+            try:
+                # Asked again under the lock: an install may have finished since.
+                if self._home.locks.try_exclusive(name) and id_ not in wanted():
+                    self.discard(self._home.path / name)
+            finally:
+                self._home.locks.release(name)
+
+    def _hold(self, name: str) -> Hold:
+        with self._lock:
+            if (hold := self._holds.get(name)) is None:
+                self._home.locks.share(name)
+                hold = self._holds[name] = Hold(self._home.path / name)
+            return hold
+
+
+def _sync_tree(root: Path) -> None:
+    """The catalog's row is durable, so the files that it names must be too."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    paths = [path for path in (root, *root.rglob("*")) if not path.is_symlink()]
+    with ThreadPoolExecutor(16) as threads:  # Concurrent syncs share the file system's commits.
+        list(threads.map(keys.sync, paths))

@@ -1,0 +1,1 @@
+"""Workers: starting them, talking to them, and sharing a bounded number of them fairly."""

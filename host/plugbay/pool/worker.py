@@ -1,0 +1,136 @@
+"""The host's end of one worker."""
+
+import os
+import select
+import socket
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from plugbay import flow
+from plugbay.calls import Document, Ended
+from plugbay.packages.catalog import Shelved
+from plugbay.pool import frames
+from plugbay.pool.logs import Logs
+from plugbay.sandbox import Ending, SandboxedProcess
+from plugbay_abi.limits import CHUNK_BYTES
+from plugbay_abi.wire import LENGTHS, Head
+
+# Raises `Ended` once the call is out of time or cancelled. Called at least every tick.
+Watch = Callable[[], None]
+
+_FIRST_READ_BYTES = 32 * 1024
+_HINTS = {
+    "memory_limit": 'Raise "memory_mb" under "limits" in the manifest.',
+    "disk_limit": 'Raise "disk_mb" under "limits" in the manifest.',
+    "process_limit": 'Raise "processes" under "limits" in the manifest.',
+    "sandbox_unavailable": "No package runs unconfined. Run `plugbay doctor`.",
+    "worker_crashed": "The logs may say why. The next call gets a new worker.",
+}
+
+
+class Worker:
+    def __init__(self, process: SandboxedProcess, shelved: Shelved, inputs: Path) -> None:
+        self.process = process
+        self.shelved = shelved
+        self.inputs = inputs
+        self.logs = Logs(process.logs)
+        self.loaded: set[str] = set()
+        self.reusable = False  # True only between a clean `end` and the next request.
+        self._socket = socket.socket(fileno=os.dup(process.wire))
+        self._socket.setblocking(False)
+        self._fd = self._socket.fileno()
+        self._poll = select.poll()
+        self._poll.register(self._fd, select.POLLIN)
+        self._buffer = b""
+        self._ending: Ending | None = None
+
+    def is_quiet(self) -> bool:
+        """False if it died, or spoke, while it had no call."""
+        return not self._poll.poll(0)
+
+    async def send(self, data: bytes, watch: Watch) -> None:
+        self.reusable = False
+        rest: bytes | memoryview = data
+        while True:
+            try:
+                sent = self._socket.send(rest, socket.MSG_NOSIGNAL)
+            except BlockingIOError:
+                sent = 0
+            except ConnectionError:
+                raise await self._death() from None
+            if sent == len(rest):
+                return
+            rest = memoryview(rest)[sent:]
+            if not await flow.writable(self._fd):
+                self.logs.drain()
+                watch()
+
+    async def receive(self, watch: Watch) -> tuple[str, Head, bytes]:
+        if len(self._buffer) < LENGTHS.size:
+            await self._fill(LENGTHS.size, watch)
+        head_size, body_size = LENGTHS.unpack_from(self._buffer)
+        body_start = LENGTHS.size + head_size
+        end = body_start + body_size
+        if len(self._buffer) < end:
+            frames.check_lengths(head_size, body_size)
+            await self._fill(end, watch)
+        data, self._buffer = self._buffer, self._buffer[end:]
+        op, head = frames.parse_head(data[LENGTHS.size : body_start])
+        if op == "end":
+            if self._buffer:
+                raise frames.protocol_error("a frame after the end of its call")
+            self.reusable = "retire" not in head
+            if "logged" in head:
+                self.logs.drain()
+        return op, head, data[body_start:end]
+
+    def stage(self, documents: Sequence[Document], watch: Watch) -> list[tuple[str, str, str]]:
+        """Unseal a call's documents where the worker can read them but not write."""
+        staged = []
+        for index, document in enumerate(documents):
+            path = self.inputs / str(index) / document.name
+            path.parent.mkdir(parents=True)
+            with path.open("xb") as file:
+                for chunk in document.chunks():
+                    watch()
+                    file.write(chunk)
+            staged.append((document.name, document.media_type, str(path)))
+        return staged
+
+    async def stop(self) -> Ending:
+        """Return once it and all that it started are gone."""
+        self.reusable = False
+        if self._ending is None:
+            self.process.kill()
+            while not await flow.readable(self.process.ended):
+                pass
+            self._ending = self.process.ending()
+            self.logs.drain()
+        return self._ending
+
+    def close(self) -> None:
+        self._socket.close()
+        self.process.close()
+
+    async def _fill(self, size: int, watch: Watch) -> None:
+        pieces, have = [self._buffer], len(self._buffer)
+        while have < size:
+            if not await flow.readable(self._fd):
+                self.logs.drain()
+                watch()
+                continue
+            try:
+                piece = os.read(self._fd, min(max(size - have, _FIRST_READ_BYTES), CHUNK_BYTES))
+            except ConnectionError:
+                piece = b""
+            if not piece:
+                raise await self._death()
+            pieces.append(piece)
+            have += len(piece)
+            if have < size:
+                watch()
+        self._buffer = b"".join(pieces)
+
+    async def _death(self) -> Ended:
+        ending = await self.stop()
+        return Ended(ending.code, ending.message, _HINTS.get(ending.code, ""))

@@ -1,0 +1,58 @@
+"""What the host asks of a sandbox. The back ends are providers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from plugbay_abi.worker import Setup
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """All that one worker may use, beyond the system files that programs need."""
+
+    readable: tuple[str, ...]
+    writable: tuple[str, ...]
+    hidden: tuple[str, ...]  # Refuse to start if the system files would expose one of these.
+    workspace: str  # Removed when the worker ends.
+    environment: dict[str, str]
+    memory_mb: int
+    disk_mb: int
+    processes: int
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why a worker is gone."""
+
+    code: str
+    message: str
+
+
+class SandboxedProcess(Protocol):
+    wire: int  # A stream socket to the worker's loop.
+    logs: int  # A pipe from its descriptors 1 and 2.
+    ended: int  # Readable once the worker and all that it started are gone.
+
+    def pause(self) -> None:
+        """Give it no more processor time until `resume`."""
+
+    def resume(self) -> None: ...
+
+    def kill(self) -> None:
+        """Begin to end it, without waiting."""
+
+    def ending(self) -> Ending:
+        """Called once, when `ended` is readable."""
+
+    def close(self) -> None:
+        """Kill it if it lives, and close the descriptors."""
+
+
+class Sandbox(Protocol):
+    name: str
+
+    def start(self, confinement: Confinement, setup: Setup) -> SandboxedProcess:
+        """Run `plugbay_abi.worker.Worker` in a new, confined process."""
+
+    def close(self) -> None:
+        """Leave no process running. `start` may be called again afterwards."""

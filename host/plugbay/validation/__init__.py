@@ -1,0 +1,5 @@
+"""Strict JSON Schema validation: no coercion, no defaults, no fetching, no backtracking."""
+
+from plugbay.validation.validator import Schema, SchemaError, Validator, Violation
+
+__all__ = ["Schema", "SchemaError", "Validator", "Violation"]

@@ -1,0 +1,113 @@
+"""Putting a validation error into words: where, what was expected, what came and what to do."""
+
+import contextlib
+import difflib
+from typing import Any
+
+import orjson
+from jsonschema_rs import ValidationError
+
+from plugbay_abi.values import pointer
+
+_Path = list[str | int]
+
+_EXPECTED = {
+    "const": "{}",
+    "enum": "one of {}",
+    "minimum": "at least {}",
+    "maximum": "at most {}",
+    "exclusiveMinimum": "more than {}",
+    "exclusiveMaximum": "less than {}",
+    "multipleOf": "a multiple of {}",
+    "minLength": "at least {} characters",
+    "maxLength": "at most {} characters",
+    "pattern": "text matching {}",
+    "minItems": "at least {} items",
+    "maxItems": "at most {} items",
+    "additionalItems": "at most {} items",
+    "unevaluatedItems": "no further items",
+    "uniqueItems": "items that are all different",
+    "contains": 'an item that matches "contains"',
+    "minContains": 'at least {} items that match "contains"',
+    "maxContains": 'at most {} items that match "contains"',
+    "minProperties": "at least {} keys",
+    "maxProperties": "at most {} keys",
+    "not": "a value that does not match {}",
+    "anyOf": "a value that matches one of the alternatives",
+    "oneOf": "a value that matches exactly one of the alternatives",
+    "falseSchema": "no value here",
+}
+_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", dict: "object"}
+
+
+def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]:
+    keyword, path, value = error.kind.name, error.instance_path, error.instance
+    detail: Any = next(iter(error.kind.as_dict().values()), None)
+    if keyword in ("anyOf", "oneOf") and (branches := getattr(error.kind, "context", None)):
+        firsts = [errors[0] for errors in branches if errors]
+        near = [e for e in firsts if e.kind.name != "type" or e.instance_path != path]
+        if len(near) == 1:  # Only one alternative has the value's type, so it is the one meant.
+            return value_problem(near[0], schema)
+        if not near:
+            keyword, detail = "type", [name for e in firsts for name in e.kind.as_dict()["types"]]
+    if keyword == "type":
+        return (
+            path,
+            f"expected {' or '.join(detail)}, got {describe(value)}",
+            _retype(value, detail),
+        )
+    if keyword == "required":
+        return [*path, detail], "expected a value, got none", f"Add the key {_show(detail)}."
+    if keyword in ("additionalProperties", "unevaluatedProperties"):
+        problem = f"expected no such key, got {describe(value[detail[0]])}"  # type: ignore
+        return [*path, detail[0]], problem, _known_keys(detail[0], error.schema_path, schema)
+    if keyword == "propertyNames":
+        return path, f"a key is not allowed: {value_problem(detail, schema)[1]}", ""
+    expected = _EXPECTED.get(keyword, f'a value that meets "{keyword}"').format(_show(detail, 300))
+    return path, f"expected {expected}, got {describe(value)}", ""
+
+
+def schema_problem(error: ValidationError) -> str:
+    if error.kind.name == "format":
+        return (
+            f"the pattern {_show(error.instance)} is invalid, or uses lookaround or a "
+            'backreference, which cannot be matched in bounded time (use "not" or "allOf" instead)'
+        )
+    if "retriev" in error.message.lower():
+        outside = error.message.partition(" is not present")[0].removeprefix("Resource ")
+        return f"it refers to {outside}, and schemas are never fetched (copy it into $defs)"
+    return f"{pointer(error.instance_path)}: {error.message[:300]}".removeprefix(": ")
+
+
+def describe(value: Any) -> str:
+    if value is None:
+        return "null"
+    return f"{_TYPES.get(type(value), 'array')} {_show(value)}"
+
+
+def _show(value: Any, most: int = 60) -> str:
+    text = orjson.dumps(value, default=str)[: 4 * most + 4].decode(errors="ignore")
+    return text if len(text) <= most else text[:most] + "…"
+
+
+def _retype(value: Any, wanted: list[str]) -> str:
+    if isinstance(value, str) and len(value) < 10_000:
+        with contextlib.suppress(ValueError):
+            kind = describe(orjson.loads(value)).partition(" ")[0]
+            if kind in wanted or (kind == "integer" and "number" in wanted):
+                return f"Send {_show(orjson.loads(value))} without quotes."
+    if "string" in wanted and isinstance(value, int | float):
+        return f'Send "{_show(value)}" in quotes.'
+    return "Send true or false." if wanted == ["boolean"] else ""
+
+
+def _known_keys(key: str, schema_path: _Path, schema: Any) -> str:
+    try:
+        for step in schema_path[:-1]:
+            schema = schema[step]
+        known = list(schema["properties"])
+    except (LookupError, TypeError):
+        return "Remove it."
+    if close := difflib.get_close_matches(key[:100], known, 1):
+        return f"Did you mean {_show(close[0])}?"
+    return f"The keys are {_show(known, 300)}." if known else "Remove it."

@@ -1,0 +1,78 @@
+"""Registers what ships with Plugbay. Any other provider's answer to a hook comes before these."""
+
+import dataclasses
+import logging
+import sys
+from pathlib import Path
+from typing import Any
+
+from plugbay import (
+    Ask,
+    Host,
+    KeySource,
+    Package,
+    ProviderTool,
+    Receipt,
+    Request,
+    Runtime,
+    Sandbox,
+    Tool,
+    hookimpl,
+)
+from plugbay_plugins import key_sources
+
+_calls = logging.getLogger("plugbay.calls")
+
+
+@hookimpl
+def plugbay_tools(host: Host) -> list[ProviderTool]:
+    def list_tools(request: Request) -> list[dict[str, Any]]:
+        return [dataclasses.asdict(tool) | {"name": name} for name, tool in host.tools().items()]
+
+    tool = Tool(
+        "plugbay/tools",
+        description="List the tools that this host can call, with their schemas.",
+        input={"type": "object", "additionalProperties": False},
+        output={"type": "array"},
+    )
+    return [ProviderTool(tool, list_tools, outside_effects=False)]
+
+
+@hookimpl
+def plugbay_read_package(root: Path) -> Package | None:
+    from plugbay_plugins import agent_plugins
+
+    return agent_plugins.read(root)
+
+
+@hookimpl
+def plugbay_runtimes() -> list[Runtime]:
+    return [
+        Runtime("python", "plugbay_abi.python:load"),
+        Runtime("restricted", "plugbay_plugins.restricted:load"),
+    ]
+
+
+@hookimpl
+def plugbay_sandbox() -> Sandbox | None:
+    if sys.platform != "linux":
+        return None
+    from plugbay_plugins.linux.backend import LinuxSandbox
+
+    return LinuxSandbox()
+
+
+@hookimpl
+def plugbay_key_sources() -> list[KeySource]:
+    return [key_sources.Keyring(), key_sources.ConfigFolder()]
+
+
+@hookimpl
+def plugbay_before_call(request: Request) -> Ask | None:
+    return Ask(f"{request.tool} is a high-risk tool") if request.risk == "high" else None
+
+
+@hookimpl
+def plugbay_after_call(receipt: Receipt) -> None:
+    if _calls.isEnabledFor(logging.DEBUG):
+        _calls.debug("%s %s %s", receipt.request.key, receipt.tool, receipt.status)

@@ -1,0 +1,7 @@
+"""The Linux sandbox: Landlock, seccomp and resource limits, with no privilege and no namespaces.
+
+    host ── launcher ── supervisor ── worker ── whatever the package starts
+
+`backend` runs in the host. The rest runs in the launcher and its forks, and imports nothing of
+the host. Only the worker is confined, and only the worker ever runs package code.
+"""

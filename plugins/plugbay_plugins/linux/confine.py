@@ -1,0 +1,94 @@
+"""Closing the sandbox around the calling process."""
+
+import os
+import resource
+from typing import Any
+
+import landlockpy
+import seccompy
+from landlockpy import AccessFS, Scope
+from landlockpy.flags import fs_for_abi, net_for_abi, scope_for_abi
+from seccompy.notify import Listener
+
+from plugbay_abi.limits import MIB
+from plugbay_plugins.linux import processes, syscalls
+from plugbay_plugins.linux.system import DEVICES, system_paths
+
+_READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
+_READ = _READ_FILE | AccessFS.READ_DIR
+_DEVICE = AccessFS.READ_FILE | AccessFS.WRITE_FILE | AccessFS.TRUNCATE
+_WRITE = (
+    _READ
+    | _DEVICE
+    | AccessFS.REFER
+    | AccessFS.REMOVE_DIR
+    | AccessFS.REMOVE_FILE
+    | AccessFS.MAKE_DIR
+    | AccessFS.MAKE_REG
+    | AccessFS.MAKE_SYM
+    | AccessFS.MAKE_FIFO
+)
+# Runtimes reserve far more than they touch, so the hard limit sits above the polled one.
+_RESERVE_BYTES = 512 * MIB
+_SPARE_TASKS = 8192
+
+
+class Walls:
+    """The parts of the sandbox that all workers share, built once."""
+
+    def __init__(self, landlock_abi: int) -> None:
+        self.missing = _missing_from_kernel()
+        if not self.missing:
+            self._abi = min(landlock_abi, landlockpy.abi_version())
+            self._filter = syscalls.build_filter(self._abi)
+            self._system = [(path, _reading(path)) for path in system_paths()]
+
+    def close_around_self(self, order: dict[str, Any]) -> Listener:
+        """Confine this process, which must have one thread. Returns the seccomp listener."""
+        _limit_resources(order)
+        rules = [
+            *self._system,
+            *((path, _DEVICE) for path in DEVICES),
+            *((path, _READ) for path in order["readable"]),
+            *((path, _WRITE) for path in order["writable"]),
+        ]
+        with landlockpy.Ruleset(
+            handled_fs=fs_for_abi(self._abi),
+            handled_net=net_for_abi(self._abi),
+            scoped=scope_for_abi(self._abi) & (Scope.SIGNAL | Scope.ABSTRACT_UNIX_SOCKET),
+        ) as ruleset:
+            for path, access in rules:
+                ruleset.allow_path(path, access)
+            ruleset.restrict()
+        listener = self._filter.load()
+        assert listener is not None
+        return listener
+
+
+def _reading(path: str) -> AccessFS:
+    return _READ if os.path.isdir(path) else _READ_FILE
+
+
+def _missing_from_kernel() -> str:
+    if not landlockpy.supported():
+        return "Landlock is off or absent, so files cannot be protected (promises 1 and 2)"
+    if not seccompy.supported() or not seccompy.action_supported(seccompy.Action.USER_NOTIF):
+        return "seccomp filters are unavailable, so the network cannot be closed (promises 2 to 4)"
+    if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
+        return "/proc lists no child processes, so they cannot be tracked (promises 4 and 5)"
+    return ""
+
+
+def _limit_resources(order: dict[str, Any]) -> None:
+    # RLIMIT_NPROC counts all of the user's tasks, so it is only a backstop to the polled limit.
+    tasks = int(processes.read("/proc/loadavg").split()[3].partition(b"/")[2])
+    for kind, wanted in (
+        (resource.RLIMIT_DATA, order["memory_mb"] * MIB + _RESERVE_BYTES),
+        (resource.RLIMIT_FSIZE, order["disk_mb"] * MIB),
+        (resource.RLIMIT_NPROC, tasks + _SPARE_TASKS),
+        (resource.RLIMIT_NOFILE, 1024),
+        (resource.RLIMIT_CORE, 0),
+    ):
+        hard = resource.getrlimit(kind)[1]
+        limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(kind, (limit, limit))

@@ -1,0 +1,188 @@
+"""The trusted parent of one worker.
+
+It answers the system calls that the filter hands over, watches the limits, and at the end kills
+everything below it, removes the workspace and tells the host why.
+"""
+
+import contextlib
+import errno
+import itertools
+import os
+import select
+import signal
+import socket
+import struct
+import time
+from typing import Any, NoReturn
+
+import orjson
+from seccompy.notify import Listener, Notification, RespFlag
+
+from plugbay_abi import folders
+from plugbay_abi.wire import NETWORK_REFUSED
+from plugbay_abi.worker import Setup, Worker
+from plugbay_plugins.linux import metadata, processes, syscalls
+from plugbay_plugins.linux.confine import Walls
+from plugbay_plugins.linux.usage import Usage
+
+_INTERVAL_S = 0.05
+_PAUSED_INTERVAL_S = 1.0
+_HANDED_OVER = (*metadata.CALLS, *syscalls.SIGNALS, *syscalls.TUNING, "socket")
+_NAMES = {syscalls.number(name): name for name in _HANDED_OVER}
+
+_Verdict = tuple[str, str]
+
+
+def supervise(walls: Walls, control_fd: int, wire: int, logs: int) -> None:
+    control = socket.socket(fileno=control_fd)
+    order = orjson.loads(control.recv(1 << 17))
+    processes.adopt_orphans()
+    if walls.missing:
+        code, message = "sandbox_unavailable", walls.missing
+    else:
+        code, message = _run_worker(walls, order, control, wire, logs)
+    with contextlib.suppress(OSError):
+        control.send(orjson.dumps({"code": code, "message": message}))
+    with contextlib.suppress(OSError):  # The host's own sweep may be at it too.
+        folders.remove(order["workspace"])
+
+
+def _run_worker(
+    walls: Walls, order: dict[str, Any], control: socket.socket, wire: int, logs: int
+) -> _Verdict:
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    pid = os.fork()
+    if pid == 0:
+        control.close()
+        ours.close()
+        _become_worker(walls, order, theirs, wire, logs)
+    theirs.close()
+    os.close(wire)
+    try:
+        problem, fds, _, _ = socket.recv_fds(ours, 4096, 1)
+        if fds:
+            verdict = _Supervisor(order, pid, control, Listener(fds[0]), logs).watch()
+        else:
+            verdict = "sandbox_unavailable", f"the worker could not start: {problem.decode()}"
+    finally:
+        statuses = processes.kill_descendants()
+    return verdict or ("worker_crashed", _describe_exit(statuses.get(pid, 0)))
+
+
+def _become_worker(
+    walls: Walls, order: dict[str, Any], supervisor: socket.socket, wire: int, logs: int
+) -> NoReturn:
+    try:
+        os.setsid()
+        processes.adopt_orphans()
+        os.dup2(logs, 1)
+        os.dup2(logs, 2)
+        os.set_inheritable(wire, False)
+        kept = [2, *sorted((wire, supervisor.fileno())), 1 << 30]
+        for low, high in itertools.pairwise(kept):
+            os.closerange(low + 1, high)
+        os.environ.clear()
+        os.environ.update(order["environment"])
+        worker = Worker(wire, Setup(**order["setup"]))
+        with walls.close_around_self(order) as listener:
+            socket.send_fds(supervisor, [b"confined"], [listener.fileno()])
+    except BaseException as error:
+        supervisor.send(f"{type(error).__name__}: {error}".encode(errors="replace")[:4096])
+        os._exit(1)
+    supervisor.close()
+    worker.serve()
+
+
+class _Supervisor:
+    def __init__(
+        self, order: dict[str, Any], pid: int, control: socket.socket, listener: Listener, logs: int
+    ) -> None:
+        self._writable = [os.path.realpath(path) for path in order["writable"]]
+        self._usage = Usage(order)
+        self._control = control
+        self._listener = listener
+        self._paused = False
+        # Its own description of the pipe, so that a full one cannot block it.
+        self._logs = os.open(f"/proc/self/fd/{logs}", os.O_RDWR | os.O_NONBLOCK)
+        self._poll = select.poll()
+        for fd in (control.fileno(), listener.fileno(), os.pidfd_open(pid), _on_sigterm()):
+            self._poll.register(fd, select.POLLIN)
+
+    def watch(self) -> _Verdict | None:
+        """Return when the worker has ended or must end."""
+        due = time.monotonic() + _INTERVAL_S
+        while True:
+            for fd, events in self._poll.poll(max(0.0, due - time.monotonic()) * 1000):
+                if fd == self._listener.fileno() and events & select.POLLIN:
+                    self._answer()
+                elif fd == self._control.fileno() and self._obey():
+                    due = 0
+                else:
+                    return None
+            if time.monotonic() >= due:
+                if self._paused:
+                    processes.signal_descendants(signal.SIGSTOP)
+                if verdict := self._usage.exceeded():
+                    return verdict
+                due = time.monotonic() + (_PAUSED_INTERVAL_S if self._paused else _INTERVAL_S)
+
+    def _obey(self) -> bool:
+        try:
+            order = self._control.recv(16)
+        except ConnectionError:
+            return False
+        self._paused = order == b"pause"
+        if order == b"resume":
+            processes.signal_descendants(signal.SIGCONT)
+        return bool(order)
+
+    def _answer(self) -> None:
+        with contextlib.suppress(OSError):  # The caller may die or be interrupted at any point.
+            request = self._listener.recv()
+            try:
+                flags = self._decide(request)
+            except OSError as error:
+                self._listener.respond(request.id, error=error.errno or errno.EPERM)
+            except (ValueError, OverflowError, struct.error):
+                self._listener.respond(request.id, error=errno.EINVAL)
+            else:
+                self._listener.respond(request.id, flags=flags)
+
+    def _decide(self, request: Notification) -> RespFlag:
+        name = _NAMES[request.nr]
+        if name in metadata.CALLS:
+            metadata.perform(name, request.pid, request.args, self._writable)
+            return RespFlag.NONE
+        if name == "socket":
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._logs, NETWORK_REFUSED.encode())
+            raise PermissionError(errno.EACCES, name)
+        # Letting the call go on is safe here: its target is a register, which cannot change.
+        if not _is_inside(metadata.signed(request.args[0])):
+            raise PermissionError(errno.EPERM, name)
+        return RespFlag.CONTINUE
+
+
+def _is_inside(target: int) -> bool:
+    """Whether a thread, a process or (if negative) a process group is below this supervisor."""
+    for pid in processes.descendants():
+        with contextlib.suppress(ProcessLookupError):
+            if str(target) in processes.threads(pid) or os.getpgid(pid) == -target:
+                return True
+    if target > 0 and not os.path.exists(f"/proc/{target}"):
+        raise ProcessLookupError(errno.ESRCH, "")
+    return False
+
+
+def _on_sigterm() -> int:
+    readable, writable = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(writable)
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
+    return readable
+
+
+def _describe_exit(status: int) -> str:
+    code = os.waitstatus_to_exitcode(status)
+    if code < 0:
+        return f"the worker was killed by signal {-code} ({signal.strsignal(-code)})"
+    return f"the worker exited with code {code}"
