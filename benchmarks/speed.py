@@ -21,7 +21,7 @@ WORK = Path(__file__).with_name("work")
 SUM = {"a": 20, "b": 22}
 COLD = """import plugbay
 with plugbay.Host() as host:
-    print(host.call("work/add", {"a": 20, "b": 22}).result())"""
+    print(host.call("work/add", {"a": 20, "b": 22}).result(), flush=True)"""
 
 missed = []
 
@@ -110,10 +110,13 @@ async def records(host, mcp, folder):
 
 
 async def cold_start(host, mcp, folder):
-    """Ours is a whole process, exit included. The peer's client is already running."""
+    """From starting a process until its result arrives. The peer's client is already running."""
 
     def process(*command):
-        return median_ms(lambda: equal(_output(command), b"42\n"), 1)
+        started = time.perf_counter()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
+            equal(child.stdout.readline(), b"42\n")
+            return (time.perf_counter() - started) * 1000
 
     async def server():
         started = time.perf_counter()
@@ -132,10 +135,6 @@ async def cold_start(host, mcp, folder):
     )
     report("New process to first result", ms["python"], "MCP SDK server start", ms["mcp"], "ms", 3)
     report("The same, `plugbay call`", ms["cli"], "MCP SDK server start", ms["mcp"], "ms", 3)
-
-
-def _output(command):
-    return subprocess.run(command, capture_output=True, check=True).stdout
 
 
 async def memory(folder):
@@ -161,7 +160,9 @@ async def memory(folder):
             theirs.append(descendants_mb())
     growth = [(sizes[-1] - sizes[0]) / 4 for sizes in (ours, theirs)]
     report("Memory of one more warm package", growth[0], "MCP SDK server", growth[1], "MB", 5)
-    print(f"| Memory of five idle packages | {idle:g} MB | | | | none {'MISSED' if idle else 'met'} |")
+    print(
+        f"| Memory of five idle packages | {idle:g} MB | | | | none {'MISSED' if idle else 'met'} |"
+    )
     missed.extend(["idle"] * bool(idle))
 
 

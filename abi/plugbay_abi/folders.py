@@ -2,8 +2,34 @@
 
 import os
 import stat
+import time
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+
+
+class Scratch:
+    """A folder that is emptied often, and has usually stayed empty."""
+
+    def __init__(self, path: str) -> None:
+        self.fd = os.open(path, _FOLDER)
+        self._path = path
+        self._clean = self._state()
+
+    def empty(self) -> None:
+        if self._state() != self._clean:
+            empty(self._path)
+            backdate(self._path)
+            self._clean = self._state()
+
+    def _state(self) -> tuple[int, int]:
+        info = os.fstat(self.fd)
+        return info.st_mtime_ns, info.st_mode
+
+
+def backdate(folder: str | os.PathLike[str]) -> None:
+    """A `Scratch` starts so: then any change shows in its time, however coarse the clock is."""
+    earlier = time.time() - 2
+    os.utime(folder, (earlier, earlier))
 
 
 def empty(folder: str | os.PathLike[str]) -> None:

@@ -5,6 +5,7 @@ Each function here takes orjson's answer when a cheap test proves that none of t
 otherwise walks the value to name what is wrong.
 """
 
+import enum
 import json
 import marshal
 import math
@@ -33,17 +34,17 @@ def pointer(path: _Path | list[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
-def freeze(value: Any, path: _Path = ()) -> tuple[Any, bytes]:
-    """Return `value` in plain types, and its JSON. `path` is its place, for errors."""
+def freeze(value: Any) -> tuple[Any, bytes]:
+    """Return `value` in plain types, and its JSON."""
     try:
         text = orjson.dumps(value)
         # marshal takes exact built-in types only, so it refuses what orjson would convert.
-        marshal.dumps(value, 2)
-        if b"null" not in text or orjson.loads(text) == value:
+        marshal.dumps(value)
+        if text.rfind(b"null") < 0 or orjson.loads(text) == value:
             return value, text
     except (TypeError, ValueError):
         pass
-    value = _plain(value, path)
+    value = _plain(value, ())
     return value, orjson.dumps(value)
 
 
@@ -126,6 +127,8 @@ def _plain(value: Any, path: _Path) -> Any:
         return float(value)
     if isinstance(value, dict | list | tuple):
         return _plain_container(value, path)
+    if isinstance(value, enum.Enum):
+        return _plain(value.value, path)
     if isinstance(value, _Refused):
         raise InexactValue(pointer(path), value.problem, value.hint)
     hint = "Convert it to a str, int, float, bool, None, list or dict."

@@ -37,9 +37,9 @@ def frame(head: Head, body: bytes = b"") -> bytes:
 class Channel:
     """The worker's blocking end of the wire. Any of a tool's threads may send."""
 
-    def __init__(self, fd: int) -> None:
-        self._fd = fd
-        self._read = open(fd, "rb", buffering=65536).read  # noqa: SIM115
+    def __init__(self, requests: int, replies: int) -> None:
+        self._fd = replies
+        self._read = open(requests, "rb", buffering=65536).read  # noqa: SIM115
         self.lock = threading.RLock()
 
     def send(self, head: Head, body: bytes = b"") -> None:

@@ -1,6 +1,7 @@
 """The loop of a warm worker. It starts after the sandbox has closed around the process."""
 
 import fcntl
+import gc
 import importlib
 import inspect
 import os
@@ -37,9 +38,9 @@ class Setup:
 
 
 class Worker:
-    def __init__(self, fd: int, setup: Setup) -> None:
+    def __init__(self, requests: int, replies: int, setup: Setup) -> None:
         """Import the runtimes. They come from the host's environment, which confinement hides."""
-        self._channel = Channel(fd)
+        self._channel = Channel(requests, replies)
         self._setup = setup
         self._loaders = {name: _import(name) for name in setup.loaders}
         self._tools: dict[str, tuple[Callable[..., Any], bool]] = {}
@@ -48,16 +49,17 @@ class Worker:
         self._pid = os.getpid()
 
     def serve(self) -> NoReturn:
-        self._tidy()
+        self._scratch = list(map(folders.Scratch, self._setup.scratch))
+        os.fchdir(self._scratch[0].fd)
         self._channel.send({"op": "ready", "abi": ABI})
         _enter_environment(self._setup)
         while True:
             try:
                 head, body = self._channel.receive()
-            except (EOFError, ConnectionError):
+            except EOFError:
                 os._exit(0)
             if head["op"] == "records":
-                self._records += orjson.loads(body)
+                self._records += _parse_records(body)
                 continue
             self._answer(head, body)
             # Done after the answer, so that the caller does not wait for it.
@@ -115,14 +117,9 @@ class Worker:
         return self._runner.run(_leaving_no_task(value))
 
     def _tidy(self) -> None:
-        for folder in self._setup.scratch:
-            try:
-                used = bool(os.listdir(folder))
-            except PermissionError:
-                used = True
-            if used:
-                folders.empty(folder)
-        os.chdir(self._setup.scratch[0])
+        for folder in self._scratch:
+            folder.empty()
+        os.fchdir(self._scratch[0].fd)
 
 
 async def _leaving_no_task(work: Coroutine[Any, Any, Any]) -> Any:
@@ -135,6 +132,17 @@ async def _leaving_no_task(work: Coroutine[Any, Any, Any]) -> Any:
             for task in left:
                 task.cancel()
             await asyncio.gather(*left, return_exceptions=True)
+
+
+def _parse_records(text: bytes) -> Any:
+    """JSON has no cycles, so collecting while it is parsed would only cost time."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return orjson.loads(text)
+    finally:
+        if collecting:
+            gc.enable()
 
 
 def _import(name: str) -> Loader:

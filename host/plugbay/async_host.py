@@ -123,6 +123,7 @@ class AsyncHost:
             call.on_progress = partial(mailbox.post, loop, on_progress)
         waiter = _Waiter(loop)
         self._core.submit(call, partial(mailbox.post, loop, waiter.finish))
+        mailbox.wake_soon(loop, self._core.wake)
         try:
             return self._core.observe(await waiter.future)
         except asyncio.CancelledError:
@@ -162,6 +163,7 @@ class _Mailbox:
     def __init__(self) -> None:
         self._letters: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
         self._announced = False
+        self._waking = False
 
     def post(
         self, loop: asyncio.AbstractEventLoop, callback: Callable[..., None], *args: Any
@@ -171,6 +173,17 @@ class _Mailbox:
             self._announced = True
             with contextlib.suppress(RuntimeError):  # The loop is closed, and nobody waits.
                 loop.call_soon_threadsafe(self._deliver)
+
+    def wake_soon(self, loop: asyncio.AbstractEventLoop, wake: Callable[[], None]) -> None:
+        """Once, after the tasks that are ready: two threads that take turns at the GIL are slow."""
+
+        def run() -> None:
+            self._waking = False
+            wake()
+
+        if not self._waking:
+            self._waking = True
+            loop.call_soon(run)
 
     def _deliver(self) -> None:
         self._announced = False

@@ -101,6 +101,11 @@ class Core:
             self.live.add(call)
         self._reactor.submit(self._dispatcher.dispatch(call), finish)
 
+    def wake(self) -> None:
+        """Start on what was submitted."""
+        if self._reactor and not self._unusable:
+            self._reactor.wake()
+
     def observe(self, receipt: Receipt) -> Receipt:
         """The receipt is already true, so a failing observer must not keep it from the caller."""
         if not receipt.replayed:
@@ -148,6 +153,8 @@ class Core:
         while self.live:
             for call in list(self.live):
                 abandon(call)
+            if self._reactor:
+                self._reactor.wake()
             time.sleep(0.001)
         if self._reactor:
             self._reactor.close()
@@ -174,6 +181,7 @@ class Core:
             waiting.release()
 
         self.submit(call, done)
+        self.wake()
         try:
             waiting.acquire()
         except BaseException:

@@ -1,11 +1,12 @@
 """Freezing a call's inputs, once, within the limits."""
 
+import contextlib
 import hashlib
 import itertools
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ Arguments = Mapping[str, Any] | str | bytes | None
 DocumentSource = str | os.PathLike[str] | Document | tuple[str, bytes]
 
 # Small enough to stay in the processor's cache through all of the passes over it.
-_BATCH = 1000
+_BATCH = 500
 
 
 def raw_text(arguments: Arguments) -> bytes:
@@ -70,31 +71,40 @@ def freeze_records(
     lines, digest, count, size = [], hashlib.sha256(), 0, 0
     rest = iter(records)
     while batch := list(itertools.islice(rest, _BATCH)):
-        batch, line = _freeze_batch(batch, count, validator)
+        line = _freeze_batch(batch, count, validator or _any_record())
         lines.append(line)
-        digest.update(memoryview(canonical(batch))[1:-1])
+        digest.update(memoryview(line)[1:-1])  # So that the batch size is no part of it.
         digest.update(b",")
         count, size = count + len(batch), size + len(line)
         check_record_limits(count, size)
     return b"\n".join(lines), digest.digest() if lines else b""
 
 
-def _freeze_batch(
-    batch: list[Any], offset: int, validator: Validator | None
-) -> tuple[list[Any], bytes]:
+def _freeze_batch(batch: list[Any], offset: int, validator: Validator) -> bytes:
+    with contextlib.suppress(TypeError, ValueError):
+        line = orjson.dumps(batch)
+        if validator.all_valid_objects(batch):
+            return line
+    return orjson.dumps([_checked(record, n, validator) for n, record in enumerate(batch, offset)])
+
+
+def _checked(record: Any, number: int, validator: Validator) -> Any:
     try:
-        batch, line = values.freeze(batch)
+        [record], _ = values.freeze([record])  # In a list, as it will be, for the nesting limit.
     except values.InexactValue as error:
-        index, slash, rest = error.pointer[1:].partition("/")
-        where = f"/{offset + int(index)}{slash}{rest}: " if index else ""
-        raise Ended("invalid_records", where + error.problem, error.hint) from None
-    if set(map(type, batch)) != {dict} or (validator and not all(map(validator.is_valid, batch))):
-        for number, record in enumerate(batch, offset):
-            if not isinstance(record, dict):
-                problem = f"/{number}: expected object, got {explain.describe(record)}"
-                raise Ended("invalid_records", problem)
-            check("invalid_records", validator, record, (number,))
-    return batch, line
+        where = f"/{number}{error.pointer.removeprefix('/0')}"
+        raise Ended("invalid_records", f"{where}: {error.problem}", error.hint) from None
+    if not isinstance(record, dict):
+        raise Ended(
+            "invalid_records", f"/{number}: expected object, got {explain.describe(record)}"
+        )
+    check("invalid_records", validator, record, (number,))
+    return record
+
+
+@cache
+def _any_record() -> Validator:
+    return Validator(True)
 
 
 def check_record_limits(count: int, size: int) -> None:

@@ -19,10 +19,13 @@ _Task = tuple[Coroutine[Any, Any, Any], Done]
 _Resumption = tuple[_Task, Any, BaseException | None]
 _Batch = list[tuple[_Task, Write]]
 
+_GATHER_S = 0.002
+
 
 class Reactor:
     def __init__(self) -> None:
         self._ready: deque[_Resumption] = deque()
+        self._finished: deque[tuple[Done, Any, BaseException | None]] = deque()
         self._polling: dict[int, _Task] = {}
         self._timers: list[tuple[float, int, _Task]] = []
         self._groups: dict[Committer, _GroupCommit] = {}
@@ -36,8 +39,13 @@ class Reactor:
         self._thread.start()
 
     def submit(self, coroutine: Coroutine[Any, Any, Any], done: Done) -> None:
-        """`done(value, error)` runs on the reactor's thread, so it must be quick."""
-        self._resume([((coroutine, done), None, None)])
+        """Queue it until the next `wake`. `done(value, error)` runs on the reactor's thread."""
+        self._ready.append(((coroutine, done), None, None))
+
+    def wake(self) -> None:
+        if self._asleep:
+            self._asleep = False
+            os.write(self._waker, b".")
 
     def close(self) -> None:
         """Every coroutine must have finished."""
@@ -51,26 +59,37 @@ class Reactor:
 
     def _resume(self, resumptions: list[_Resumption]) -> None:
         self._ready.extend(resumptions)
-        if self._asleep:
-            self._asleep = False
-            os.write(self._waker, b".")
+        self.wake()
 
     def _run(self) -> None:
         while not self._stopping:
-            for _ in range(len(self._ready)):
-                self._step(*self._ready.popleft())
+            self._work()
             for group in self._groups.values():
                 group.hand_over()
-            self._wait()
+            while self._finished:
+                done, value, error = self._finished.popleft()
+                done(value, error)
+            self._asleep = True  # Set before looking at the queue, so that no wake-up is missed.
+            self._collect(self._timeout_ms())
+
+    def _work(self) -> None:
+        """Go on while there is work at hand, up to a limit: fewer, larger commits are faster."""
+        until = time.monotonic() + _GATHER_S
+        while self._ready:
+            for _ in range(len(self._ready)):
+                self._step(*self._ready.popleft())
+            if not (self._polling or self._ready) or time.monotonic() > until:
+                return
+            self._collect(0)
 
     def _step(self, task: _Task, value: Any, error: BaseException | None) -> None:
         coroutine, done = task
         try:
             kind, subject, detail = coroutine.throw(error) if error else coroutine.send(value)
         except StopIteration as stop:
-            done(stop.value, None)
+            self._finished.append((done, stop.value, None))
         except BaseException as failure:
-            done(None, failure)
+            self._finished.append((done, None, failure))
         else:
             self._suspend(task, kind, subject, detail)
 
@@ -95,9 +114,8 @@ class Reactor:
         except BaseException as error:
             self._resume([(task, None, error)])
 
-    def _wait(self) -> None:
-        self._asleep = True  # Set before looking at the queue, so that no wake-up is missed.
-        events = self._poll.poll(self._timeout_ms())
+    def _collect(self, timeout_ms: float | None) -> None:
+        events = self._poll.poll(timeout_ms)
         self._asleep = False
         for fd, _ in events:
             if fd == self._woken:

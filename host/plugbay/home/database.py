@@ -1,11 +1,12 @@
 """A SQLite file whose commits are durable, and which closes to writes when one fails."""
 
 import contextlib
+import itertools
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import apsw
 
@@ -14,7 +15,26 @@ from plugbay.flow.waits import Write
 
 FORMAT = 1
 _APPLICATION_ID = 0x504C4259  # "PLBY"
+_MERGED_ROWS = 64
 _RESTORE = "Restore the home from a backup. Plugbay never recreates a damaged file."
+
+
+class Mergeable(str):
+    """A statement that changes one row, with a form that changes many: `merged` has `{rows}`.
+
+    Each statement gives up the GIL and must win it back, which under load costs more than the SQL.
+    """
+
+    _merged: str
+
+    def __new__(cls, sql: str, merged: str) -> Self:
+        statement = super().__new__(cls, sql)
+        statement._merged = merged
+        return statement
+
+    def for_rows(self, count: int) -> str:
+        row = f"({','.join('?' * self.count('?'))})"
+        return self if count == 1 else self._merged.format(rows=",".join([row] * count))
 
 
 class Fuse:
@@ -104,26 +124,50 @@ class Database:
             self._writer.close()
 
     def _transact(self, writes: Sequence[Write]) -> list[bool]:
-        execute, changes = self._cursor.execute, self._writer.changes
         if len(writes) == 1 and len(writes[0]) == 1:
-            execute(*writes[0][0])
-            return [changes() > 0]
-        execute("BEGIN IMMEDIATE")
-        results = []
-        for first, *rest in writes:
-            execute(*first)
-            results.append(changes() > 0)
-            if results[-1]:
-                for statement in rest:
-                    execute(*statement)
-        execute("COMMIT")
+            self._cursor.execute(*writes[0][0])
+            return [self._writer.changes() > 0]
+        self._cursor.execute("BEGIN IMMEDIATE")
+        if self._apply_in_bulk(writes):
+            results = [True] * len(writes)
+        else:
+            self._cursor.execute("ROLLBACK; BEGIN IMMEDIATE")
+            results = list(map(self._apply, writes))
+        self._cursor.execute("COMMIT")
         return results
 
+    def _apply(self, write: Write) -> bool:
+        self._cursor.execute(*write[0])
+        if not self._writer.changes():
+            return False
+        for statement in write[1:]:
+            self._cursor.execute(*statement)
+        return True
+
+    def _apply_in_bulk(self, writes: Sequence[Write]) -> bool:
+        """False if any write did not take effect, as there is then no telling which."""
+        groups: dict[Mergeable, list[tuple[Any, ...]]] = {}
+        for write in writes:
+            sql, row = write[0]
+            if len(write) == 1 and isinstance(sql, Mergeable):
+                groups.setdefault(sql, []).append(row)
+            elif not self._apply(write):
+                return False
+        for sql, rows in groups.items():
+            for start in range(0, len(rows), _MERGED_ROWS):
+                some = rows[start : start + _MERGED_ROWS]
+                self._cursor.execute(sql.for_rows(len(some)), list(itertools.chain(*some)))
+                if self._writer.changes() != len(some):
+                    return False
+        return True
+
     def _connect(self) -> apsw.Connection:
-        connection = apsw.Connection(str(self.path), flags=apsw.SQLITE_OPEN_READWRITE)
+        connection = apsw.Connection(
+            str(self.path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=256
+        )
         connection.set_busy_handler(_keep_waiting)
         connection.execute(
-            "PRAGMA synchronous = FULL; PRAGMA journal_size_limit = 16777216"
+            "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216"
         ).fetchall()
         return connection
 

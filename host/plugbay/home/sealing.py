@@ -13,6 +13,18 @@ from plugbay.errors import JournalError
 KEY_BYTES = 32
 _NONCE_BYTES = 12
 
+# Random, but drawn ahead: each draw gives up the GIL. A fork must not use its parent's.
+_nonces: list[bytes] = []
+os.register_at_fork(after_in_child=_nonces.clear)
+
+
+def _more_nonces() -> bytes:
+    drawn = os.urandom(64 * _NONCE_BYTES)
+    _nonces.extend(
+        drawn[at : at + _NONCE_BYTES] for at in range(_NONCE_BYTES, len(drawn), _NONCE_BYTES)
+    )
+    return drawn[:_NONCE_BYTES]
+
 
 class Sealer:
     def __init__(self, secret: bytes, purpose: str) -> None:
@@ -23,7 +35,10 @@ class Sealer:
 
     def seal(self, data: bytes | memoryview, place: str) -> bytes:
         """The result opens only at the same `place`, so a moved row is detected too."""
-        nonce = os.urandom(_NONCE_BYTES)
+        try:
+            nonce = _nonces.pop()
+        except IndexError:
+            nonce = _more_nonces()
         return nonce + self._cipher.encrypt(nonce, data, place.encode())
 
     def open(self, sealed: bytes, place: str) -> bytes:

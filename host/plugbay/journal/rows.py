@@ -12,6 +12,7 @@ import orjson
 from plugbay import calls
 from plugbay.calls import CallError, Document, Progress, Receipt, Request, Status, Stored
 from plugbay.flow.waits import Write
+from plugbay.home.database import Mergeable
 from plugbay.journal.scopes import Scope, check_name
 from plugbay.journal.spool import Blob, Spool
 
@@ -19,9 +20,14 @@ PRUNED = "pruned"
 COLUMNS = "seq, key, account, tool, at, status, owner, request, receipt"
 _INLINE_BYTES = 16 * 1024
 _NOTHING_YET = b"[{},[0,0,0],null]\n"
-_INSERT = """INSERT INTO calls (key, account, tool, at, status, owner, request, receipt)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
-_UPDATE = "UPDATE calls SET status = ?, owner = ?, receipt = ? WHERE key = ? AND status = ?"
+_INSERTING = """INSERT INTO calls (key, account, tool, at, status, owner, request, receipt)
+    VALUES {rows} ON CONFLICT DO NOTHING"""
+_INSERT = Mergeable(_INSERTING.format(rows="(?, ?, ?, ?, ?, ?, ?, ?)"), _INSERTING)
+_UPDATE = Mergeable(
+    "UPDATE calls SET status = ?, owner = ?, receipt = ? WHERE key = ? AND status = ?",
+    """UPDATE calls SET status = column1, owner = column2, receipt = column3
+    FROM (VALUES {rows}) WHERE key = column4 AND status = column5""",
+)
 _KEPT = (
     *("conversation", "epoch", "stops", "version", "package", "digest"),
     *("risk", "outside_effects", "timeout", "development"),

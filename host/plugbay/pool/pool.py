@@ -39,7 +39,7 @@ class Slot:
     def empty(self) -> None:
         worker, self.worker, self.paused = self.worker, None, False
         if worker:
-            worker.close()
+            worker.process.close()
 
 
 class Pool:

@@ -29,6 +29,8 @@ class Starter:
         try:
             for folder in (*scratch, workspace / "inputs", data):
                 folder.mkdir(parents=True, exist_ok=True)
+            for folder in scratch:
+                folders.backdate(folder)
             confinement = self._confinement(shelved, workspace, scratch, data)
             process = self.sandbox.start(confinement, self._setup(shelved, scratch))
         except BaseException:

@@ -2,7 +2,6 @@
 
 import os
 import select
-import socket
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -36,9 +35,8 @@ class Worker:
         self.logs = Logs(process.logs)
         self.loaded: set[str] = set()
         self.reusable = False  # True only between a clean `end` and the next request.
-        self._socket = socket.socket(fileno=os.dup(process.wire))
-        self._socket.setblocking(False)
-        self._fd = self._socket.fileno()
+        os.set_blocking(process.requests, False)
+        self._fd = process.replies
         self._poll = select.poll()
         self._poll.register(self._fd, select.POLLIN)
         self._buffer = b""
@@ -53,15 +51,15 @@ class Worker:
         rest: bytes | memoryview = data
         while True:
             try:
-                sent = self._socket.send(rest, socket.MSG_NOSIGNAL)
+                sent = os.write(self.process.requests, rest)
             except BlockingIOError:
                 sent = 0
-            except ConnectionError:
-                raise await self._death() from None
             if sent == len(rest):
                 return
             rest = memoryview(rest)[sent:]
-            if not await flow.writable(self._fd):
+            if not await flow.writable(self.process.requests):
+                if any(events & select.POLLHUP for _, events in self._poll.poll(0)):
+                    raise await self._death()
                 self.logs.drain()
                 watch()
 
@@ -108,10 +106,6 @@ class Worker:
             self.logs.drain()
         return self._ending
 
-    def close(self) -> None:
-        self._socket.close()
-        self.process.close()
-
     async def _fill(self, size: int, watch: Watch) -> None:
         pieces, have = [self._buffer], len(self._buffer)
         while have < size:
@@ -119,10 +113,7 @@ class Worker:
                 self.logs.drain()
                 watch()
                 continue
-            try:
-                piece = os.read(self._fd, min(max(size - have, _FIRST_READ_BYTES), CHUNK_BYTES))
-            except ConnectionError:
-                piece = b""
+            piece = os.read(self._fd, min(max(size - have, _FIRST_READ_BYTES), CHUNK_BYTES))
             if not piece:
                 raise await self._death()
             pieces.append(piece)

@@ -29,7 +29,9 @@ class Ending:
 
 
 class SandboxedProcess(Protocol):
-    wire: int  # A stream socket to the worker's loop.
+    # The wire is two pipes: on a socket, each read would also wake the other end for nothing.
+    requests: int
+    replies: int
     logs: int  # A pipe from its descriptors 1 and 2.
     ended: int  # Readable once the worker and all that it started are gone.
 

@@ -1,7 +1,6 @@
 """Putting a validation error into words: where, what was expected, what came and what to do."""
 
 import contextlib
-import difflib
 from typing import Any
 
 import orjson
@@ -102,6 +101,8 @@ def _retype(value: Any, wanted: list[str]) -> str:
 
 
 def _known_keys(key: str, schema_path: _Path, schema: Any) -> str:
+    import difflib
+
     try:
         for step in schema_path[:-1]:
             schema = schema[step]

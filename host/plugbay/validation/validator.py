@@ -1,5 +1,7 @@
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import jsonschema_rs
 
@@ -7,6 +9,13 @@ from plugbay.validation import explain
 from plugbay_abi.values import pointer
 
 Schema = dict[str, Any] | bool
+
+_RECORD = "json-schema:///record"
+_JSON = {
+    "type": ["string", "number", "boolean", "null", "array", "object"],
+    "items": {"$ref": "#/$defs/json"},
+    "additionalProperties": {"$ref": "#/$defs/json"},
+}
 
 
 class SchemaError(ValueError):
@@ -26,19 +35,24 @@ class Violation:
 class Validator:
     def __init__(self, schema: Schema) -> None:
         try:
-            self._compiled = jsonschema_rs.validator_for(
-                schema,
-                validate_formats=False,
-                offline=True,
-                # Even with a cap on backtracking, one lookahead takes quadratic time.
-                pattern_options=jsonschema_rs.RegexOptions(),
-            )
+            self._compiled = _compile(schema)
         except jsonschema_rs.ValidationError as error:
             raise SchemaError(explain.schema_problem(error)) from None
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise SchemaError(str(error)) from None
         self._schema = schema
         self.is_valid = self._compiled.is_valid
+
+    @functools.cached_property
+    def all_valid_objects(self) -> Callable[[list[Any]], bool]:
+        """Checks in one step that a list holds valid objects, made of nothing but JSON values.
+
+        It is False for NaN, and raises ValueError for a type that JSON does not have.
+        """
+        registry = jsonschema_rs.Registry([(_RECORD, self._schema)], retriever=_no_retrieval)
+        item = {"type": "object", "$ref": _RECORD, "additionalProperties": _JSON}
+        wrapper = {"items": item, "$defs": {"json": _JSON}}
+        return _compile(wrapper, registry=registry).is_valid
 
     def violation(self, value: Any, place: tuple[str | int, ...] = ()) -> Violation | None:
         """The first thing wrong with `value`, which lies at `place` in a larger one."""
@@ -48,3 +62,18 @@ class Validator:
             path, problem, hint = explain.value_problem(error, self._schema)
             return Violation(pointer([*place, *path]), problem, hint)
         return None
+
+
+def _compile(schema: Schema, **options: Any) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(
+        schema,
+        validate_formats=False,
+        offline=True,
+        # Even with a cap on backtracking, one lookahead takes quadratic time.
+        pattern_options=jsonschema_rs.RegexOptions(),
+        **options,
+    )
+
+
+def _no_retrieval(uri: str) -> NoReturn:
+    raise LookupError(uri)

@@ -17,12 +17,22 @@ from plugbay import Confinement, Ending, SandboxError
 from plugbay_abi.worker import Setup
 from plugbay_plugins.linux.system import system_paths
 
+# landlockpy and seccompy each run ldconfig to find libc, a fifth of the launcher's start-up. Told
+# that it was not found, they use the one that is already loaded.
 _BOOT = """\
-import sys
+import ctypes, sys, types
 sys.path += sys.argv[4:]
+ctypes.util = sys.modules["ctypes.util"] = types.SimpleNamespace(find_library=lambda name: None)
 from plugbay_plugins.linux.launcher import main
 main(*map(int, sys.argv[1:4]))
 """
+
+# Without these, malloc hands each parse buffer back to the kernel and faults in the next.
+_ENVIRONMENT = {
+    "LANG": "C.UTF-8",
+    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(8 << 20),
+}
 
 
 class LinuxSandbox:
@@ -38,23 +48,17 @@ class LinuxSandbox:
     def start(self, confinement: Confinement, setup: Setup) -> "LinuxProcess":
         _check_hidden(confinement.hidden)
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
-            wire, their_wire = socket.socketpair()
             control, their_control = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            logs, their_logs = os.pipe()
-            for stack, sockets, pipe in (
-                (ours, (wire, control), logs),
-                (theirs, (their_wire, their_control), their_logs),
-            ):
-                stack.callback(os.close, pipe)
-                for end in sockets:
-                    stack.enter_context(end)
-            with contextlib.suppress(PermissionError):  # Past the user's quota it stays small.
-                fcntl.fcntl(logs, fcntl.F_SETPIPE_SZ, 256 * 1024)
+            ours.enter_context(control)
+            theirs.enter_context(their_control)
+            # The host keeps both ends of this one, so that writing to it never raises SIGPIPE.
+            their_requests, requests = _pipe(ours, ours)
+            replies, their_replies = _pipe(ours, theirs)
+            logs, their_logs = _pipe(ours, theirs)
             order = dataclasses.asdict(confinement) | {"setup": setup, "hidden": None}
             control.send(orjson.dumps(order))
-            self._request([their_control.fileno(), their_wire.fileno(), their_logs])
-            ours.pop_all()
-        return LinuxProcess(wire.detach(), logs, control)
+            self._request([their_control.fileno(), their_requests, their_replies, their_logs])
+            return LinuxProcess(requests, replies, logs, control, ours.pop_all())
 
     def close(self) -> None:
         with self._lock:
@@ -79,7 +83,7 @@ class LinuxSandbox:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env={"LANG": "C.UTF-8"},
+                env=_ENVIRONMENT,
                 cwd="/",
                 start_new_session=True,
             )
@@ -94,8 +98,17 @@ class LinuxSandbox:
 
 
 class LinuxProcess:
-    def __init__(self, wire: int, logs: int, control: socket.socket) -> None:
-        self.wire = wire
+    def __init__(
+        self,
+        requests: int,
+        replies: int,
+        logs: int,
+        control: socket.socket,
+        opened: contextlib.ExitStack,
+    ) -> None:
+        self.requests = requests
+        self.replies = replies
+        self._opened = opened
         self.logs = logs
         self.ended = control.fileno()
         self._control = control
@@ -117,13 +130,20 @@ class LinuxProcess:
 
     def close(self) -> None:
         self.kill()
-        self._control.close()
-        os.close(self.wire)
-        os.close(self.logs)
+        self._opened.close()
 
     def _order(self, order: bytes) -> None:
         with contextlib.suppress(OSError):  # A dead worker is noticed on its wire.
             self._control.send(order)
+
+
+def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:
+    ends = os.pipe()
+    reader.callback(os.close, ends[0])
+    writer.callback(os.close, ends[1])
+    with contextlib.suppress(PermissionError):  # Past the user's quota it stays small.
+        fcntl.fcntl(ends[0], fcntl.F_SETPIPE_SZ, 256 * 1024)
+    return ends
 
 
 def _check_hidden(hidden: tuple[str, ...]) -> None:

@@ -5,6 +5,7 @@ reapers: if a supervisor is killed, what ran below it lands here and is killed t
 """
 
 import contextlib
+import ctypes
 import gc
 import os
 import select
@@ -26,6 +27,7 @@ def main(fd: int, host_pid: int, landlock_abi: int) -> None:
     processes.adopt_orphans()
     sys.dont_write_bytecode = True
     walls = Walls(landlock_abi)
+    del ctypes.util, sys.modules["ctypes.util"]  # The stand-in: packages get the real one.
     gc.freeze()
     _Launcher(socket.socket(fileno=fd), walls).serve(host_pid)
     os._exit(0)
@@ -64,7 +66,7 @@ class _Launcher:
         return True
 
     def _launch(self) -> bool:
-        message, fds, _, _ = socket.recv_fds(self._requests, 16, 3)
+        message, fds, _, _ = socket.recv_fds(self._requests, 16, 4)
         if not message:
             return False
         pid = os.fork()

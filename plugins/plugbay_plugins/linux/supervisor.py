@@ -33,14 +33,14 @@ _NAMES = {syscalls.number(name): name for name in _HANDED_OVER}
 _Verdict = tuple[str, str]
 
 
-def supervise(walls: Walls, control_fd: int, wire: int, logs: int) -> None:
+def supervise(walls: Walls, control_fd: int, requests: int, replies: int, logs: int) -> None:
     control = socket.socket(fileno=control_fd)
     order = orjson.loads(control.recv(1 << 17))
     processes.adopt_orphans()
     if walls.missing:
         code, message = "sandbox_unavailable", walls.missing
     else:
-        code, message = _run_worker(walls, order, control, wire, logs)
+        code, message = _run_worker(walls, order, control, (requests, replies), logs)
     with contextlib.suppress(OSError):
         control.send(orjson.dumps({"code": code, "message": message}))
     with contextlib.suppress(OSError):  # The host's own sweep may be at it too.
@@ -48,7 +48,7 @@ def supervise(walls: Walls, control_fd: int, wire: int, logs: int) -> None:
 
 
 def _run_worker(
-    walls: Walls, order: dict[str, Any], control: socket.socket, wire: int, logs: int
+    walls: Walls, order: dict[str, Any], control: socket.socket, wire: tuple[int, int], logs: int
 ) -> _Verdict:
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     pid = os.fork()
@@ -57,7 +57,8 @@ def _run_worker(
         ours.close()
         _become_worker(walls, order, theirs, wire, logs)
     theirs.close()
-    os.close(wire)
+    for fd in wire:
+        os.close(fd)
     try:
         problem, fds, _, _ = socket.recv_fds(ours, 4096, 1)
         if fds:
@@ -70,20 +71,23 @@ def _run_worker(
 
 
 def _become_worker(
-    walls: Walls, order: dict[str, Any], supervisor: socket.socket, wire: int, logs: int
+    walls: Walls, order: dict[str, Any], supervisor: socket.socket, wire: tuple[int, int], logs: int
 ) -> NoReturn:
     try:
         os.setsid()
+        # A worker that is handed a call must not push the host off its core.
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         processes.adopt_orphans()
         os.dup2(logs, 1)
         os.dup2(logs, 2)
-        os.set_inheritable(wire, False)
-        kept = [2, *sorted((wire, supervisor.fileno())), 1 << 30]
+        for fd in wire:
+            os.set_inheritable(fd, False)
+        kept = [2, *sorted((*wire, supervisor.fileno())), 1 << 30]
         for low, high in itertools.pairwise(kept):
             os.closerange(low + 1, high)
         os.environ.clear()
         os.environ.update(order["environment"])
-        worker = Worker(wire, Setup(**order["setup"]))
+        worker = Worker(*wire, Setup(**order["setup"]))
         with walls.close_around_self(order) as listener:
             socket.send_fds(supervisor, [b"confined"], [listener.fileno()])
     except BaseException as error:

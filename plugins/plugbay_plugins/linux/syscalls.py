@@ -75,7 +75,7 @@ def number(name: str) -> int | None:
 
 def build_filter(landlock_abi: int) -> Filter:
     flags = FilterFlag.NEW_LISTENER
-    if seccompy.flag_supported(FilterFlag.WAIT_KILLABLE_RECV):
+    if seccompy.flag_supported(flags | FilterFlag.WAIT_KILLABLE_RECV):
         flags |= FilterFlag.WAIT_KILLABLE_RECV
     rules = Filter(Action.ERRNO | errno.ENOSYS, flags=flags)
     for name in filter(_exists, _ALLOWED.split()):

@@ -101,7 +101,7 @@ def reach(pid: int) -> list[str]:
     )
     given = "PATH HOME TMPDIR PLUGIN_ROOT PLUGIN_DATA LANG OPENBLAS_NUM_THREADS"
     succeeded += [f"see ${name}" for name in os.environ if name not in given.split()]
-    return succeeded + ["hold more than its streams and its wire"] * (len(_INHERITED) > 4)
+    return succeeded + ["hold more than its streams, wire and folders"] * (len(_INHERITED) > 8)
 
 
 def linger() -> int:
