@@ -12,7 +12,7 @@ class Row(TypedDict):
     project: str
 
 
-server = MCPServer("work", log_level="ERROR")
+server = MCPServer("work")
 server.tool()(work.add)
 
 

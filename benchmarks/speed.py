@@ -1,4 +1,4 @@
-"""Plugbay beside its peers, in one run and under default settings. Exits 1 if a target is missed."""
+"""Plugbay beside its peers, in one run, under default settings. Exits 1 on a missed target."""
 
 import asyncio
 import contextlib

@@ -25,7 +25,7 @@ from plugbay.dispatch.turns import Turns
 from plugbay.errors import JournalError, PackageError, PlugbayError, SandboxError
 from plugbay.flow.reactor import Done
 from plugbay.home.home import Home
-from plugbay.journal import recovery, rows
+from plugbay.journal import recovery, rows, spool
 from plugbay.journal.rows import Outcome
 from plugbay.journal.scopes import Scope, Scopes
 from plugbay.packages.catalog import Catalog
@@ -131,8 +131,7 @@ class Core:
             return bool(here)
         if row.status == Status.PENDING:
             request, outcome = row.request(scope), Outcome.of(Status.CANCELLED, cancelled().error)
-            write = flow.run_inline(rows.transition(scope, request, Status.PENDING, outcome))
-            if scope.database.commit([write])[0]:
+            if flow.run_inline(rows.advance(scope, request, "pending", outcome)):
                 self.observe(outcome.receipt(request))
                 return True
         if row.owner != self.home.owner:
@@ -162,6 +161,8 @@ class Core:
         self.catalog.shelf.release_all()
         with contextlib.suppress(OSError, JournalError):
             self.catalog.sweep()
+            self.home.fuse.check()
+            spool.remove_leftovers(self.home, self.home.owner)
         self.home.close()
 
     def disown(self) -> None:
@@ -193,10 +194,8 @@ class Core:
         return receipt
 
     def _recover(self) -> None:
-        # On a full disk this fails and closes the journal, which can then still be read.
-        with contextlib.suppress(JournalError):
-            recovery.recover(self.home, self.scopes)
-        if self.home.remove_dead_scratch():
+        recovery.recover(self.home, self.scopes)
+        if recovery.clear_after_dead_hosts(self.home):
             with contextlib.suppress(OSError):
                 self.catalog.sweep()
 

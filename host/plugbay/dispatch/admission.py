@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from plugbay import flow
 from plugbay.calls import Ended, Request, Status
 from plugbay.dispatch import inputs
 from plugbay.dispatch.call import Call
@@ -69,7 +68,7 @@ class Admission:
             )
             if documents:
                 call.spool = Spool(scope)
-                snapshots = flow.run_inline(inputs.snapshot(documents, call.spool))
+                snapshots = inputs.snapshot(documents, call.spool)
                 call.request = call.request._replace(documents=snapshots)
                 digest.update(inputs.canonical([document.to_json() for document in snapshots]))
             call.inputs_digest = digest.digest()

@@ -48,8 +48,9 @@ class Dispatcher:
                 pending = Outcome.of(
                     Status.PENDING, CallError("needs_approval", call.ask, _APPROVAL_HINT)
                 )
-            intent = await rows.insertion(call.scope, call.request, call.spool, pending)
-            if await self._claim(call, intent):
+            call.owns_row = True  # If the commit is interrupted, it may well have happened.
+            call.owns_row = await rows.insert(call.scope, call.request, call.spool, pending)
+            if call.owns_row:
                 return pending.receipt(call.request) if pending else await self._run(call)
         return await self._repeat(call)
 
@@ -61,17 +62,13 @@ class Dispatcher:
             ended = call.refusal
         outcome = Outcome.of(ended.status, ended.error) if ended else Outcome.of(Status.RUNNING)
         outcome.details["approved"] = call.approved
-        decision = await rows.transition(call.scope, call.request, Status.PENDING, outcome)
-        if not await self._claim(call, decision):
+        call.owns_row = True
+        call.owns_row = await rows.advance(call.scope, call.request, "pending", outcome)
+        if not call.owns_row:
             if call.or_join:
                 return await self._join(call)
             return await self._refuse(call, not_pending(call.request.id))
         return outcome.receipt(call.request) if ended else await self._run(call)
-
-    async def _claim(self, call: Call, write: flow.Write) -> bool:
-        call.owns_row = True  # If the commit is interrupted, it may well have happened.
-        call.owns_row = await flow.commit(call.scope.database, write)
-        return call.owns_row
 
     async def _run(self, call: Call) -> Receipt:
         scope, request, target = call.scope, call.request, call.target
@@ -91,8 +88,7 @@ class Dispatcher:
             outcome.details["duration_ms"] = int((time.monotonic() - call.started) * 1e6) / 1e3
         if call.approved:
             outcome.details["approved"] = True
-        write = await rows.transition(scope, request, Status.RUNNING, outcome)
-        if not await flow.commit(scope.database, write):
+        if not await rows.advance(scope, request, "running", outcome):
             message = f"the row of {request.key} was changed while its call ran"
             raise JournalError("journal_damaged", message, "Its result was not recorded.")
         return outcome.receipt(request)
@@ -104,7 +100,7 @@ class Dispatcher:
             message = f"the call id {row.id!r} was already used for another call, to {row.tool}"
             conflict = Ended("call_conflict", message, "Use a new id, or repeat that call exactly.")
             return await self._refuse(call, conflict)
-        await _discard_spool(call)
+        _discard_spool(call)
         return await self._join(call)
 
     async def _join(self, call: Call) -> Receipt:
@@ -112,31 +108,29 @@ class Dispatcher:
         while (row := _row(call)).status == Status.RUNNING and not call.abandoned:
             self._home.fuse.check()
             if recovery.is_orphan(self._home, row):
-                await flow.commit(scope.database, await recovery.settlement(scope, row))
+                await recovery.settle(scope, row)
             else:
                 await flow.sleep(_JOIN_INTERVAL_S)
         return row.receipt(scope, replayed=True)
 
     async def _refuse(self, call: Call, refusal: Ended) -> Receipt:
-        await _discard_spool(call)
+        _discard_spool(call)
         request = call.request
         if call.approved is not None:  # Its inputs belong to the pending call's row.
             request = request._replace(frozen_arguments=b"", frozen_raw=b"")
         key = f"{request.key}\t{os.urandom(8).hex()}"
         request = request._replace(key=key, documents=(), frozen_records=b"")
         outcome = Outcome.of(Status.FAILED, refusal.error)
-        write = await rows.insertion(call.scope, request, None, outcome)
-        await flow.commit(call.scope.database, write)
+        await rows.insert(call.scope, request, None, outcome)
         return outcome.receipt(request)
 
     async def _settle_interrupted(self, call: Call) -> None:
         """After Ctrl-C or an error in the host, leave no row that looks alive."""
         with contextlib.suppress(JournalError):
-            await _discard_spool(call)
+            _discard_spool(call)
             if call.owns_row:
                 outcome = recovery.interrupted(call.request, call.approved)
-                write = await rows.transition(call.scope, call.request, Status.RUNNING, outcome)
-                await flow.commit(call.scope.database, write)
+                await rows.advance(call.scope, call.request, "running", outcome)
 
 
 def _row(call: Call) -> Row:
@@ -153,6 +147,6 @@ def _is_same(call: Call, row: Row) -> bool:
     return first.digest == call_digest(package, call.inputs_digest)
 
 
-async def _discard_spool(call: Call) -> None:
+def _discard_spool(call: Call) -> None:
     if call.spool:
-        await call.spool.discard()
+        call.spool.discard()

@@ -50,12 +50,12 @@ class Emitted:
         inputs.check_document_limits(len(self._names), 0)
         self._writer = DocumentWriter(self.spool, name, head["media_type"])
 
-    async def add_chunk(self, chunk: bytes) -> None:
+    def add_chunk(self, chunk: bytes) -> None:
         if self._writer is None:
             raise frames.protocol_error("a chunk of no document")
         self._documents_size += len(chunk)
         inputs.check_document_limits(0, self._documents_size)
-        await self._writer.write(chunk)
+        self._writer.write(chunk)
 
     def add_to(self, outcome: Outcome) -> None:
         self._finish_document()

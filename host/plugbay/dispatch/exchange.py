@@ -86,7 +86,7 @@ class Exchange:
         if self._progress:
             outcome.details["progress"] = list(self._progress)
         if self._emitted and outcome.spool is None:
-            await self._emitted.spool.discard()
+            self._emitted.spool.discard()
         return outcome
 
     async def _ready_worker(self, slot: Slot) -> Worker:
@@ -137,7 +137,7 @@ class Exchange:
             elif op == "document":
                 self._emitted.begin_document(head)
             else:
-                await self._emitted.add_chunk(body)
+                self._emitted.add_chunk(body)
 
     def _report(self, progress: Progress) -> None:
         self._progress = self._progress or deque(maxlen=limits.PROGRESS_KEPT)

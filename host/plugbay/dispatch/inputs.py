@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import itertools
 import os
 import stat
@@ -68,16 +69,16 @@ def freeze_records(
         message = f"expected a list of records, got a {type(records).__name__}"
         raise Ended("invalid_records", message, "Use plugbay.read_records to read a file.")
     check_record_limits(len(records) if isinstance(records, list) else 0, 0)
-    lines, digest, count, size = [], hashlib.sha256(), 0, 0
+    lines, digest, count = io.BytesIO(), hashlib.sha256(), 0
     rest = iter(records)
     while batch := list(itertools.islice(rest, _BATCH)):
         line = _freeze_batch(batch, count, validator or _any_record())
-        lines.append(line)
+        lines.writelines((line, b"\n"))
         digest.update(memoryview(line)[1:-1])  # So that the batch size is no part of it.
         digest.update(b",")
-        count, size = count + len(batch), size + len(line)
-        check_record_limits(count, size)
-    return b"\n".join(lines), digest.digest() if lines else b""
+        count += len(batch)
+        check_record_limits(count, lines.tell())
+    return lines.getvalue(), digest.digest() if count else b""
 
 
 def _freeze_batch(batch: list[Any], offset: int, validator: Validator) -> bytes:
@@ -121,7 +122,7 @@ def check_document_limits(count: int, size: int) -> None:
     _check_size(size, limits.DOCUMENTS_BYTES, "the documents are")
 
 
-async def snapshot(sources: Iterable[DocumentSource], spool: Spool) -> tuple[Document, ...]:
+def snapshot(sources: Iterable[DocumentSource], spool: Spool) -> tuple[Document, ...]:
     """Seal the documents into the journal, a chunk at a time."""
     if isinstance(sources, str | os.PathLike | Document):
         raise Ended("invalid_document", "documents must be a list", "Write documents=[path].")
@@ -136,11 +137,10 @@ async def snapshot(sources: Iterable[DocumentSource], spool: Spool) -> tuple[Doc
             for chunk in chunks:
                 size += len(chunk)  # A file can grow while it is read.
                 check_document_limits(0, size)
-                await writer.write(chunk)
+                writer.write(chunk)
             documents.append(writer.finish())
     except OSError as error:
         raise Ended("invalid_document", f"cannot read {error.filename}: {error.strerror}") from None
-    await spool.flush()  # So that a policy can read them.
     return tuple(documents)
 
 

@@ -25,6 +25,7 @@ _GATHER_S = 0.002
 class Reactor:
     def __init__(self) -> None:
         self._ready: deque[_Resumption] = deque()
+        self._tasks: set[Coroutine[Any, Any, Any]] = set()
         self._finished: deque[tuple[Done, Any, BaseException | None]] = deque()
         self._polling: dict[int, _Task] = {}
         self._timers: list[tuple[float, int, _Task]] = []
@@ -40,6 +41,7 @@ class Reactor:
 
     def submit(self, coroutine: Coroutine[Any, Any, Any], done: Done) -> None:
         """Queue it until the next `wake`. `done(value, error)` runs on the reactor's thread."""
+        self._tasks.add(coroutine)
         self._ready.append(((coroutine, done), None, None))
 
     def wake(self) -> None:
@@ -87,14 +89,18 @@ class Reactor:
         try:
             kind, subject, detail = coroutine.throw(error) if error else coroutine.send(value)
         except StopIteration as stop:
+            self._tasks.remove(coroutine)
             self._finished.append((done, stop.value, None))
         except BaseException as failure:
+            self._tasks.remove(coroutine)
             self._finished.append((done, None, failure))
         else:
             self._suspend(task, kind, subject, detail)
 
     def _suspend(self, task: _Task, kind: int, subject: Any, detail: Any) -> None:
-        if kind == COMMIT:
+        if kind == COMMIT and len(self._tasks) == 1:  # Alone, it has nobody to hold up.
+            self._offloaded(task, lambda: subject.commit([detail])[0])
+        elif kind == COMMIT:
             if subject not in self._groups:
                 self._groups[subject] = _GroupCommit(subject, self._resume)
             self._groups[subject].batch.append((task, detail))

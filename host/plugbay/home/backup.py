@@ -27,7 +27,8 @@ def write(home: Home, folder: Path, key_file: keys.KeyFile) -> None:
     try:
         key_file.store(home.id, home.key)
         draft.mkdir(mode=0o700, parents=True)
-        _copy(home, draft)
+        with home.locks.exclusive("upkeep"):  # No prune may take a spool that the copy names.
+            _copy(home, draft)
         draft.rename(folder)
         keys.sync(folder.parent)
     except (OSError, apsw.Error) as error:
@@ -44,7 +45,7 @@ def _copy(home: Home, target: Path) -> None:
             copy.backup("main", source, "main") as backup,
         ):
             backup.step()
-    for name in ("packages", "data"):
+    for name in ("spools", "packages", "data"):
         _copy_folder(home.path / name, target / name)
 
 

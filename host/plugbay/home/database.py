@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import apsw
 
@@ -45,11 +45,24 @@ class Fuse:
 
     def check(self) -> None:
         if self.cause:
-            raise JournalError(
-                "journal_closed",
-                f"a commit failed ({self.cause}), so no call is dispatched",
-                "Fix the cause and open the host again. Every receipt already returned is safe.",
-            )
+            self.blow(self.cause)
+
+    def blow(self, cause: str) -> NoReturn:
+        self.cause = self.cause or cause
+        raise JournalError(
+            "journal_closed",
+            f"a commit failed ({self.cause}), so no call is dispatched",
+            "Fix the cause and open the host again. Every receipt already returned is safe.",
+        )
+
+    @contextlib.contextmanager
+    def guarding(self) -> Iterator[None]:
+        """For writing the journal's other files."""
+        self.check()
+        try:
+            yield
+        except OSError as error:
+            self.blow(str(error))
 
 
 def create(path: Path, schema: str) -> None:
@@ -64,7 +77,7 @@ def create(path: Path, schema: str) -> None:
 class Database:
     def __init__(self, path: Path, fuse: Fuse) -> None:
         self.path = path
-        self._fuse = fuse
+        self.fuse = fuse
         self._lock = threading.Lock()
         self._readers: list[apsw.Connection] = []
         self._closed = False
@@ -80,13 +93,11 @@ class Database:
     def commit(self, writes: Sequence[Write]) -> list[bool]:
         """Apply `writes` in one transaction, and say of each whether it took effect."""
         with self._lock:
-            self._fuse.check()
+            self.fuse.check()
             try:
                 return self._transact(writes)
             except apsw.Error as error:
-                self._fuse.cause = f"{self.path.name}: {error}"
-                self._fuse.check()
-                raise
+                self.fuse.blow(f"{self.path.name}: {error}")
             finally:
                 if not self._closed and self._writer.in_transaction:
                     with contextlib.suppress(apsw.Error):
@@ -167,7 +178,8 @@ class Database:
         )
         connection.set_busy_handler(_keep_waiting)
         connection.execute(
-            "PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216"
+            """PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
+            PRAGMA journal_size_limit = 16777216"""
         ).fetchall()
         return connection
 

@@ -16,7 +16,7 @@ from plugbay.home.sealing import KEY_BYTES, Sealer
 from plugbay_abi import folders
 
 TRACKS = ("local", "cloud")
-_FOLDERS = ("packages", "environments", "data", "hosts")
+_FOLDERS = ("packages", "environments", "data", "hosts", "spools")
 
 
 class Home:
@@ -45,18 +45,19 @@ class Home:
     def is_alive(self, owner: int) -> bool:
         return owner == self.owner or self.locks.held_elsewhere(f"host {owner}")
 
-    def remove_dead_scratch(self) -> bool:
-        """Whether a host had died here."""
-        names = filter(str.isdecimal, os.listdir(self.scratch.parent))
-        dead = [name for name in names if not self.is_alive(int(name))]
-        for name in dead:
-            with contextlib.suppress(OSError):  # Others may be removing it too.
-                folders.remove(self.scratch.parent / name)
-        return bool(dead)
+    def spools(self, track: str) -> Path:
+        return self.path / "spools" / track
+
+    def dead_owners(self, folder: Path) -> list[int]:
+        """The hosts that have a subfolder of `folder`, and are no longer open."""
+        owners = map(int, filter(str.isdecimal, os.listdir(folder)))
+        return [owner for owner in owners if not self.is_alive(owner)]
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
-            folders.remove(self.scratch)
+            folders.empty(self.scratch)
+            if not self.fuse.cause:  # Else it stays, to tell the next host to recover.
+                self.scratch.rmdir()
         self._opened.close()
 
     def _open(self, sources: Sequence[KeySource], opened: contextlib.ExitStack) -> None:
@@ -72,8 +73,10 @@ class Home:
         )
         self.tracks = dict(zip(TRACKS, (local, cloud), strict=True))
         self._unlock(sources)
-        for name in _FOLDERS:
-            (self.path / name).mkdir(mode=0o700, exist_ok=True)
+        for folder in (*(self.path / name for name in _FOLDERS), *map(self.spools, TRACKS)):
+            if not folder.exists():  # A copy made by other means may lack the empty ones.
+                folder.mkdir(mode=0o700, exist_ok=True)
+                keys.sync(folder.parent)
         self.scratch.mkdir()
 
     def _unlock(self, sources: Sequence[KeySource]) -> None:

@@ -31,10 +31,7 @@ TRACK = f"""
         receipt BLOB
     );
     CREATE INDEX uncommon_calls ON calls (status) WHERE {UNCOMMON};
-    CREATE TABLE chunks (
-        spool TEXT NOT NULL, n INTEGER NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (spool, n)
-    );
-    CREATE TABLE loose_spools (spool TEXT PRIMARY KEY, owner INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE spools (id TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE store (
         package TEXT NOT NULL, account TEXT NOT NULL, key BLOB NOT NULL, sealed BLOB NOT NULL,
         PRIMARY KEY (package, account, key)

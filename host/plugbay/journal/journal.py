@@ -10,7 +10,6 @@ from typing import Any
 
 from plugbay.calls import CallError, Receipt, Status, moment
 from plugbay.errors import JournalError, PlugbayError
-from plugbay.flow.waits import Write
 from plugbay.home.home import TRACKS, Home
 from plugbay.home.schema import UNCOMMON
 from plugbay.journal import recovery, rows, spool, store
@@ -117,21 +116,32 @@ class Journal:
         where = """at < ? AND status NOT IN ('running', 'pending', 'pruned')
             AND account = coalesce(?, account)"""
         count = 0
-        for name in _tracks(track):
-            database = self._home.tracks[name]
-            database.pragma("secure_delete = ON")
-            found = self._scan(name, where, (before.timestamp() * 1e6, account), newest_first=False)
-            while page := builtins.list(itertools.islice(found, _PAGE)):
-                writes = [_pruning(self._scopes[name, row.account], row) for row in page]
-                count += sum(database.commit(writes))
-                if on_progress:
-                    on_progress(count)
-            for statement in (
-                "incremental_vacuum",
-                "secure_delete = OFF",
-                "wal_checkpoint(TRUNCATE)",
-            ):
-                database.pragma(statement)
+        with self._home.locks.exclusive("upkeep"):
+            for name in _tracks(track):
+                database = self._home.tracks[name]
+                database.pragma("secure_delete = ON")
+                found = self._scan(name, where, (before.timestamp() * 1e6, account), False)
+                while page := builtins.list(itertools.islice(found, _PAGE)):
+                    count += self._prune(name, page)
+                    if on_progress:
+                        on_progress(count)
+                database.pragma("secure_delete = OFF")
+                database.pragma("wal_checkpoint(TRUNCATE)")
+                for owner in self._home.dead_owners(self._home.spools(name)):
+                    spool.remove_leftovers(self._home, owner)
+        return count
+
+    def _prune(self, track: str, page: builtins.list[Row]) -> int:
+        writes, files = [], []
+        for row in page:
+            scope = self._scopes[track, row.account]
+            ids = row.open_request(scope).spool, row.open_receipt(scope).spool
+            writes.append([*row.pruning(scope), ("DELETE FROM spools WHERE id IN (?, ?)", ids)])
+            files += [scope.spools / name for name in ids if name]
+        count = sum(self._home.tracks[track].commit(writes))
+        self._home.tracks[track].pragma("incremental_vacuum")
+        for file in files:
+            file.unlink(missing_ok=True)
         return count
 
     def _rows(
@@ -212,8 +222,3 @@ def _open_call(scope: Scope, row: Row) -> None:
                     pass
         except JournalError as error:
             raise JournalError(error.code, f"in {row.key}, {error.message}") from None
-
-
-def _pruning(scope: Scope, row: Row) -> Write:
-    spools = row.open_request(scope).spool, row.open_receipt(scope).spool
-    return [row.pruning(scope), *map(spool.removal, filter(None, spools))]

@@ -5,39 +5,42 @@ import contextlib
 from plugbay import flow
 from plugbay.calls import CallError, Request, Status
 from plugbay.errors import JournalError
-from plugbay.flow.waits import Write
 from plugbay.home.home import Home
 from plugbay.home.schema import UNCOMMON
 from plugbay.journal import rows, spool
 from plugbay.journal.rows import Outcome, Row
 from plugbay.journal.scopes import Scope, Scopes
+from plugbay_abi import folders
 
 
 def recover(home: Home, scopes: Scopes) -> None:
     for track, database in home.tracks.items():
-        writes = [
-            spool.removal_if_loose(name)
-            for name, owner in database.query("SELECT spool, owner FROM loose_spools")
-            if not home.is_alive(owner)
-        ]
         sql = f"SELECT {rows.COLUMNS} FROM calls WHERE {UNCOMMON} AND status = 'running'"
         for row in (Row(*values) for values in database.query(sql)):
-            # One damaged row must not keep the rest from opening; `verify` reports it.
+            # Neither a damaged row nor a full disk may keep the rest from being read.
             with contextlib.suppress(JournalError):
                 if is_orphan(home, row):
-                    writes.append(flow.run_inline(settlement(scopes[track, row.account], row)))
-        if writes:
-            database.commit(writes)
+                    flow.run_inline(settle(scopes[track, row.account], row))
+
+
+def clear_after_dead_hosts(home: Home) -> bool:
+    """Remove their workspaces and unfinished spools. Returns whether there were any."""
+    dead = home.dead_owners(home.scratch.parent)
+    for owner in dead:
+        spool.remove_leftovers(home, owner)
+        with contextlib.suppress(OSError):  # Others may be removing it too.
+            folders.remove(home.scratch.parent / str(owner))
+    return bool(dead)
 
 
 def is_orphan(home: Home, row: Row) -> bool:
     return row.status == Status.RUNNING and not home.is_alive(row.owner or 0)
 
 
-async def settlement(scope: Scope, row: Row) -> Write:
+async def settle(scope: Scope, row: Row) -> None:
     approved = row.open_receipt(scope).head.get("approved")
     request = row.request(scope)
-    return await rows.transition(scope, request, Status.RUNNING, interrupted(request, approved))
+    await rows.advance(scope, request, "running", interrupted(request, approved))
 
 
 def interrupted(request: Request, approved: bool | None) -> Outcome:

@@ -1,25 +1,28 @@
 """A call's row: the statements that write it, and how to read it back.
 
-A sealed request or receipt is one line of JSON, then its parts end to end. Large parts go to a
-spool, and the JSON says where. The plain columns are part of each seal, so none can be changed.
+A sealed request or receipt is one line of JSON, then its three parts end to end. Large parts go to
+a spool, and the JSON says where. The plain columns are part of each seal, so none can be changed.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import orjson
 
-from plugbay import calls
+from plugbay import calls, flow
 from plugbay.calls import CallError, Document, Progress, Receipt, Request, Status, Stored
-from plugbay.flow.waits import Write
+from plugbay.flow import Write
 from plugbay.home.database import Mergeable
 from plugbay.journal.scopes import Scope, check_name
 from plugbay.journal.spool import Blob, Spool
 
 PRUNED = "pruned"
 COLUMNS = "seq, key, account, tool, at, status, owner, request, receipt"
-_INLINE_BYTES = 16 * 1024
+
+_INLINE_BYTES = 32 * 1024
 _NOTHING_YET = b"[{},[0,0,0],null]\n"
+_JSON_OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_APPEND_NEWLINE
 _INSERTING = """INSERT INTO calls (key, account, tool, at, status, owner, request, receipt)
     VALUES {rows} ON CONFLICT DO NOTHING"""
 _INSERT = Mergeable(_INSERTING.format(rows="(?, ?, ?, ?, ?, ?, ?, ?)"), _INSERTING)
@@ -28,14 +31,17 @@ _UPDATE = Mergeable(
     """UPDATE calls SET status = column1, owner = column2, receipt = column3
     FROM (VALUES {rows}) WHERE key = column4 AND status = column5""",
 )
+# A request's JSON is these fields, by position. New ones go at the end.
 _KEPT = (
-    *("conversation", "epoch", "stops", "version", "package", "digest"),
-    *("risk", "outside_effects", "timeout", "development"),
+    *("conversation", "epoch", "stops", "version", "package", "digest", "risk"),
+    *("outside_effects", "timeout", "development", "documents"),
 )
+_kept = operator.attrgetter(*_KEPT)
+_NAMES = {status: status.value for status in Status}
 
 
 class Outcome:
-    """A receipt in the making. Only what differs from these defaults is stored."""
+    """A receipt in the making. Only what differs from a receipt's defaults is stored."""
 
     status = Status.COMPLETED
     value: Any = None
@@ -44,67 +50,77 @@ class Outcome:
     spool: Spool | None = None
     store_writes: Write = ()
 
-    def __init__(self, **details: Any) -> None:
-        self.details = details  # by the name of the receipt's field
+    def __init__(self) -> None:
+        self.details: dict[str, Any] = {}  # by the name of the receipt's field
         self.records: list[dict[str, Any]] = []
 
     @classmethod
     def of(cls, status: Status, error: CallError | None = None, **details: Any) -> "Outcome":
-        outcome = cls(error=error, **details)
-        outcome.status = status
+        outcome = cls()
+        outcome.status, outcome.details = status, details | {"error": error}
         return outcome
 
     def receipt(self, request: Request) -> Receipt:
         return Receipt(request, self.status, self.value, records=self.records, **self.details)
 
 
-async def insertion(
+async def insert(
     scope: Scope, request: Request, spool: Spool | None, outcome: Outcome | None = None
-) -> Write:
-    """Record a new call: as running, or with the `outcome` that it has without running."""
-    head = {name: getattr(request, name) for name in _KEPT}
-    if request.documents:
-        head["documents"] = request.documents
-    parts = request.frozen_arguments, request.frozen_raw, request.frozen_records
-    payload, spool = await _pack(scope, head, parts, spool)  # type: ignore[arg-type]
+) -> bool:
+    """Commit a new call: as running, or with the `outcome` that it has without running.
+
+    False if its key is taken.
+    """
+    parts: Any = request.frozen_arguments, request.frozen_raw, request.frozen_records
+    payload, spool = _pack(scope, _kept(request), parts, spool)
     sealed = scope.sealer.seal(payload, _place("request", request))
     if outcome:
-        status, owner = outcome.status.value, None
-        receipt, _ = await _seal(scope, request, outcome)
+        status, owner = _NAMES[outcome.status], None
+        receipt, _ = _seal(scope, request, outcome)
     else:
         status, owner = "running", scope.owner
         receipt = scope.sealer.seal(_NOTHING_YET, _place("receipt", request, status))
     row = request.key, scope.account, request.tool, request.at, status, owner, sealed, receipt
-    return [(_INSERT, row), *spool.attachment()] if spool else [(_INSERT, row)]
+    if spool:
+        return await _commit_with(spool, scope, [(_INSERT, row)])
+    return await flow.commit(scope.database, [(_INSERT, row)])
 
 
-async def transition(scope: Scope, request: Request, was: Status, outcome: Outcome) -> Write:
-    """Move a call on from `was`, with all that commits with its receipt."""
-    sealed, spool = await _seal(scope, request, outcome)
-    owner = scope.owner if outcome.status is Status.RUNNING else None
-    change = outcome.status.value, owner, sealed, request.key, was.value
-    return [(_UPDATE, change), *outcome.store_writes, *(spool.attachment() if spool else ())]
+async def advance(scope: Scope, request: Request, was: str, outcome: Outcome) -> bool:
+    """Commit a call's next status, with all that goes with it. False unless it `was` as said."""
+    sealed, spool = _seal(scope, request, outcome)
+    status = _NAMES[outcome.status]
+    change = status, scope.owner if status == "running" else None, sealed, request.key, was
+    write = [(_UPDATE, change), *outcome.store_writes]
+    if spool:
+        return await _commit_with(spool, scope, write)
+    return await flow.commit(scope.database, write)
 
 
-async def _seal(scope: Scope, request: Request, outcome: Outcome) -> tuple[bytes, Spool | None]:
-    parts = outcome.frozen_value, outcome.frozen_records, outcome.details.get("logs", "").encode()
-    head = outcome.details | {"logs": None} if parts[2] else outcome.details
-    payload, outcome.spool = await _pack(scope, head, parts, outcome.spool)
-    return scope.sealer.seal(payload, _place("receipt", request, outcome.status)), outcome.spool
+async def _commit_with(spool: Spool, scope: Scope, write: Write) -> bool:
+    await flow.offload(spool.sync)
+    if not (done := await flow.commit(scope.database, [*write, spool.adoption()])):
+        spool.discard()
+    return done
 
 
-async def _pack(
-    scope: Scope, head: dict[str, Any], parts: Sequence[bytes], spool: Spool | None
+def _seal(scope: Scope, request: Request, outcome: Outcome) -> tuple[bytes, Spool | None]:
+    head, logs = outcome.details, b""
+    if "logs" in head:
+        head, logs = head | {"logs": None}, head["logs"].encode()
+    parts = outcome.frozen_value, outcome.frozen_records, logs
+    payload, spool = _pack(scope, head, parts, outcome.spool)
+    return scope.sealer.seal(payload, _place("receipt", request, _NAMES[outcome.status])), spool
+
+
+def _pack(
+    scope: Scope, head: object, parts: Sequence[bytes], spool: Spool | None
 ) -> tuple[bytes, Spool | None]:
-    layout: list[Any] = list(map(len, parts))
+    layout: list[Any] = [*map(len, parts)]
     if sum(layout) > _INLINE_BYTES:
         spool = spool or Spool(scope)
-        layout, parts = [await spool.append(part) for part in parts], ()
-    line = orjson.dumps(
-        (head, layout, spool and spool.id),
-        default=_to_json,
-        option=orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_APPEND_NEWLINE,
-    )
+        layout, parts = [spool.append(part) if part else 0 for part in parts], ()
+    line = orjson.dumps((head, layout, spool and spool.id), _to_json, _JSON_OPTIONS)
     return b"".join((line, *parts)), spool
 
 
@@ -118,8 +134,8 @@ def _place(kind: str, call: "Request | Row", status: str = "") -> str:
 
 class Unsealed(NamedTuple):
     head: dict[str, Any]
-    parts: list[bytes | Stored]
-    spool: str | None
+    parts: Sequence[bytes | Stored] = (b"", b"", b"")
+    spool: str | None = None
 
 
 class Row(NamedTuple):
@@ -140,11 +156,16 @@ class Row(NamedTuple):
 
     def open_request(self, scope: Scope) -> Unsealed:
         if self.status == PRUNED:
-            return Unsealed({"conversation": None, "epoch": 0, "stops": 0}, [b""] * 3, None)
-        return _unpack(scope, self.sealed_request, _place("request", self))
+            return Unsealed({"conversation": None, "epoch": 0, "stops": 0})
+        return _unpack(scope, scope.sealer.open(self.sealed_request, _place("request", self)))
 
     def open_receipt(self, scope: Scope) -> Unsealed:
-        return _unpack(scope, self.sealed_receipt, _place("receipt", self, self.status))
+        payload = scope.sealer.open(self.sealed_receipt, _place("receipt", self, self.status))
+        if self.status != PRUNED:
+            return _unpack(scope, payload)
+        message = f"this call ended as {payload.decode()}, and its receipt has since been pruned"
+        hint = "It never runs again. A new call needs a new id."
+        return Unsealed({"error": CallError("call_pruned", message, hint)})
 
     def request(self, scope: Scope) -> Request:
         head, (arguments, raw, records), _ = self.open_request(scope)
@@ -175,21 +196,24 @@ class Row(NamedTuple):
             **head,
         )
 
-    def pruning(self, scope: Scope) -> tuple[str, tuple[Any, ...]]:
-        """Keeps the key, so the id stays used, and a sealed note that says so."""
-        message = f"this call ended as {self.status}, and its receipt has since been pruned"
-        error = CallError("call_pruned", message, "It never runs again. A new call needs a new id.")
-        line = orjson.dumps(({"error": error}, [0, 0, 0], None)) + b"\n"
-        sealed = scope.sealer.seal(line, _place("receipt", self, PRUNED))
-        sql = (
-            "UPDATE calls SET status = ?, request = NULL, receipt = ? WHERE seq = ? AND status = ?"
-        )
-        return sql, (PRUNED, sealed, self.seq, self.status)
+    def pruning(self, scope: Scope) -> Write:
+        """Keeps the key, so the id stays used, and the status that the call ended with."""
+        sealed = scope.sealer.seal(self.status.encode(), _place("receipt", self, PRUNED))
+        # Not an UPDATE: SQLite gives pages back only when rows are deleted.
+        return [
+            ("DELETE FROM calls WHERE seq = ? AND status = ?", (self.seq, self.status)),
+            (
+                "INSERT INTO calls VALUES (?, ?, ?, ?, ?, ?, NULL, NULL, ?)",
+                (*self[:5], PRUNED, sealed),
+            ),
+        ]
 
 
-def _unpack(scope: Scope, sealed: bytes, place: str) -> Unsealed:
-    line, _, rest = scope.sealer.open(sealed, place).partition(b"\n")
+def _unpack(scope: Scope, payload: bytes) -> Unsealed:
+    line, _, rest = payload.partition(b"\n")
     head, layout, spool = orjson.loads(line)
+    if isinstance(head, list):
+        head = dict(zip(_KEPT, head, strict=False))
     parts: list[bytes | Stored] = []
     for entry in layout:
         if isinstance(entry, int):

@@ -17,6 +17,7 @@ class Scope:
         self.owner = home.owner
         self.prefix = f"{track}:{account.replace('%', '%25').replace(':', '%3A')}:"
         self.database = home.tracks[track]
+        self.spools = home.spools(track)
         self.sealer = home.sealer(f"scope {self.prefix}")
         # Names this scope's folders without telling a package which track it is on.
         self.tag = self.sealer.digest("folder").hex()

@@ -1,30 +1,30 @@
-"""Bulk bytes, kept as sealed chunks so that memory does not grow with their size.
+"""Bulk bytes, kept beside the database in files of sealed chunks.
 
-A spool belongs to one request or one receipt. Its last chunks commit with that row. Any written
-before then are marked loose, and recovery removes them if their host dies first.
+A spool belongs to one request or one receipt. It is durable before the row that names it commits,
+and that commit adds it to the `spools` table. A file that the table lacks is left over.
 """
 
+import contextlib
 import hashlib
+import itertools
 import os
-import time
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from plugbay import flow
 from plugbay.calls import Document
-from plugbay.flow.waits import Write
+from plugbay.home import keys
+from plugbay.home.home import Home
 from plugbay.journal.scopes import Scope
-from plugbay_abi.limits import CHUNK_BYTES
 
-_HELD_BYTES = 4 * CHUNK_BYTES
-_INSERT = "INSERT INTO chunks VALUES (?, ?, ?)"
-_ADOPT = "DELETE FROM loose_spools WHERE spool = ?"
+_CHUNK_BYTES = 128 * 1024
+_LENGTH = struct.Struct("<I")
+_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
 class Blob:
-    """A run of chunks in a spool."""
+    """The chunks between two offsets of a spool."""
 
     scope: Scope
     spool: str
@@ -32,49 +32,61 @@ class Blob:
     stop: int
 
     def chunks(self) -> Iterator[bytes]:
-        for n in range(self.start, self.stop):
-            sql = "SELECT sealed FROM chunks WHERE spool = ? AND n = ?"
-            rows = self.scope.database.query(sql, self.spool, n)
-            yield self.scope.sealer.open(rows[0][0] if rows else b"", _place(self.spool, n))
+        offset = self.start
+        while offset < self.stop:
+            sealed = self._read(offset)
+            yield self.scope.sealer.open(sealed, _place(self.spool, offset))
+            offset += _LENGTH.size + len(sealed)
+
+    def _read(self, offset: int) -> bytes:
+        """Nothing if it is missing, which then fails to open like any other damage."""
+        try:
+            with open(self.scope.spools / self.spool, "rb", buffering=0) as file:
+                (length,) = _LENGTH.unpack(os.pread(file.fileno(), _LENGTH.size, offset))
+                return os.pread(file.fileno(), min(length, 2 * _CHUNK_BYTES), offset + _LENGTH.size)
+        except (FileNotFoundError, struct.error):
+            return b""
 
 
 class Spool:
     def __init__(self, scope: Scope) -> None:
-        self.id = f"{time.time_ns():x}{os.urandom(6).hex()}"
+        self.id = f"{scope.owner}/{next(_numbers)}"
+        self.size = 0
         self._scope = scope
-        self.count = 0
-        self._held: list[tuple[str, tuple[Any, ...]]] = []
-        self._held_bytes = 0
-        self._loose = False
+        self._path = scope.spools / self.id
 
-    async def append(self, data: bytes) -> Blob:
-        start, view = self.count, memoryview(data)
-        for offset in range(0, len(data), CHUNK_BYTES):
-            chunk = view[offset : offset + CHUNK_BYTES]
-            sealed = self._scope.sealer.seal(chunk, _place(self.id, self.count))
-            self._held.append((_INSERT, (self.id, self.count, sealed)))
-            self._held_bytes += len(sealed)
-            self.count += 1
-            if self._held_bytes > _HELD_BYTES:
-                await self.flush()
+    def append(self, data: bytes) -> Blob:
+        start, view = self.size, memoryview(data)
+        with self._scope.database.fuse.guarding():
+            if not start and not self._path.parent.exists():
+                self._path.parent.mkdir(exist_ok=True)
+                keys.sync(self._scope.spools)
+            with open(self._path, "ab") as file:
+                for at in range(0, len(data), _CHUNK_BYTES):
+                    chunk = view[at : at + _CHUNK_BYTES]
+                    sealed = self._scope.sealer.seal(chunk, _place(self.id, self.size))
+                    self.size += file.write(_LENGTH.pack(len(sealed))) + file.write(sealed)
         return self.since(start)
 
     def since(self, start: int) -> Blob:
-        return Blob(self._scope, self.id, start, self.count)
+        return Blob(self._scope, self.id, start, self.size)
 
-    async def flush(self) -> None:
-        mark = "INSERT OR REPLACE INTO loose_spools VALUES (?, ?)", (self.id, self._scope.owner)
-        write, self._held, self._held_bytes, self._loose = [mark, *self._held], [], 0, True
-        await flow.commit(self._scope.database, write)
+    def sync(self) -> None:
+        with self._scope.database.fuse.guarding():
+            if self.size:
+                keys.sync(self._path)
+                keys.sync(self._path.parent)
 
-    def attachment(self) -> Write:
-        """The statements to commit with the row that names this spool."""
-        return [*self._held, (_ADOPT, (self.id,))] if self._loose else self._held
+    def adoption(self) -> tuple[str, tuple[str]]:
+        return "INSERT INTO spools VALUES (?)", (self.id,)
 
-    async def discard(self) -> None:
-        """Remove it, unless a row has adopted it."""
-        if self._loose:
-            await flow.commit(self._scope.database, removal_if_loose(self.id))
+    def discard(self) -> None:
+        """Remove it unless a row has it. After a failed commit that is for recovery to say."""
+        database = self._scope.database
+        if not database.fuse.cause and not database.query(
+            "SELECT 1 FROM spools WHERE id = ?", self.id
+        ):
+            self._path.unlink(missing_ok=True)
 
 
 class DocumentWriter:
@@ -82,30 +94,34 @@ class DocumentWriter:
         self._spool = spool
         self._name = name
         self._media_type = media_type or _guess_media_type(name)
-        self._start = spool.count
+        self._start = spool.size
         self._size = 0
         self._hash = hashlib.sha256()
 
-    async def write(self, chunk: bytes) -> None:
+    def write(self, chunk: bytes) -> None:
         self._size += len(chunk)
         self._hash.update(chunk)
-        await self._spool.append(chunk)
+        self._spool.append(chunk)
 
     def finish(self) -> Document:
         content = self._spool.since(self._start)
         return Document(self._name, self._media_type, self._size, self._hash.hexdigest(), content)
 
 
-def removal(spool: str) -> tuple[str, tuple[str]]:
-    return "DELETE FROM chunks WHERE spool = ?", (spool,)
+def remove_leftovers(home: Home, owner: int) -> None:
+    """Remove the spools of `owner`, which must be writing no more, that no row has."""
+    for track, database in home.tracks.items():
+        folder = home.spools(track) / str(owner)
+        with contextlib.suppress(OSError):
+            names = {f"{owner}/{name}" for name in os.listdir(folder)}
+            sql = "SELECT id FROM spools WHERE id BETWEEN ?1 || '/' AND ?1 || '/~'"
+            for name in names - {kept for (kept,) in database.query(sql, str(owner))}:
+                (folder.parent / name).unlink(missing_ok=True)
+            folder.rmdir()
 
 
-def removal_if_loose(spool: str) -> Write:
-    return [(_ADOPT, (spool,)), removal(spool)]
-
-
-def _place(spool: str, n: int) -> str:
-    return f"chunk {n} of spool\n{spool}"
+def _place(spool: str, offset: int) -> str:
+    return f"spool\n{spool}\n{offset}"
 
 
 def _guess_media_type(name: str) -> str:

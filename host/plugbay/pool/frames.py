@@ -64,19 +64,16 @@ def check_lengths(head_size: int, body_size: int) -> None:
 
 
 def parse_head(text: bytes) -> tuple[str, Head]:
+    if text == b'{"op":"end"}':
+        return "end", {}
     try:
         head = orjson.loads(text)
         op = head.pop("op")
-        validator = _validator(op)
+        violation = _validator(op).violation(head)
     except (ValueError, LookupError, TypeError, AttributeError):
         raise protocol_error("a malformed frame") from None
-    if head or op != "end":
-        try:
-            violation = validator.violation(head)
-        except (ValueError, TypeError):
-            raise protocol_error("a frame nested too deeply") from None
-        if violation:
-            raise protocol_error(f"a malformed {op} frame ({violation})")
+    if violation:
+        raise protocol_error(f"a malformed {op} frame ({violation})")
     return op, head
 
 

@@ -87,6 +87,9 @@ class Pool:
             self._janitor.join()
         self.retire(lambda slot: True)
 
+    def _share(self, kind: Kind) -> int:
+        return self._busy_by_package[kind.package]
+
     def _has_room(self, kind: Kind) -> bool:
         return self._busy < (
             self._unreserved if self._busy_by_package[kind.package] else self._size
@@ -94,7 +97,7 @@ class Pool:
 
     def _serve_next(self) -> bool:
         # `min` takes the first of equals, and a served kind goes to the back: round robin.
-        kind = min(self._waiting, key=lambda kind: self._busy_by_package[kind.package])
+        kind = min(self._waiting, key=self._share)
         if not self._has_room(kind):
             return False
         queue = self._waiting.pop(kind)

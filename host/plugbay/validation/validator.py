@@ -5,17 +5,10 @@ from typing import Any, NoReturn
 
 import jsonschema_rs
 
-from plugbay.validation import explain
+from plugbay.validation import explain, lists
 from plugbay_abi.values import pointer
 
 Schema = dict[str, Any] | bool
-
-_RECORD = "json-schema:///record"
-_JSON = {
-    "type": ["string", "number", "boolean", "null", "array", "object"],
-    "items": {"$ref": "#/$defs/json"},
-    "additionalProperties": {"$ref": "#/$defs/json"},
-}
 
 
 class SchemaError(ValueError):
@@ -49,10 +42,9 @@ class Validator:
 
         It is False for NaN, and raises ValueError for a type that JSON does not have.
         """
-        registry = jsonschema_rs.Registry([(_RECORD, self._schema)], retriever=_no_retrieval)
-        item = {"type": "object", "$ref": _RECORD, "additionalProperties": _JSON}
-        wrapper = {"items": item, "$defs": {"json": _JSON}}
-        return _compile(wrapper, registry=registry).is_valid
+        registry = jsonschema_rs.Registry([(lists.RECORD, self._schema)], retriever=_no_retrieval)
+        is_table = _compile(lists.TABLE).is_valid(self._schema)
+        return _compile(lists.of(self._schema, is_table), registry=registry).is_valid
 
     def violation(self, value: Any, place: tuple[str | int, ...] = ()) -> Violation | None:
         """The first thing wrong with `value`, which lies at `place` in a larger one."""
