@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from plugbay_abi.values import encodable
+
 
 class ToolError(Exception):
     """Fail the call with your own message. Its store writes are dropped."""
@@ -19,5 +21,5 @@ class Partial(Exception):
     def __init__(self, message: str, *, done: Iterable[str], undone: Iterable[str]) -> None:
         super().__init__(message)
         self.message = message
-        self.done = list(done)
-        self.undone = list(undone)
+        self.done = list(map(encodable, done))
+        self.undone = list(map(encodable, undone))

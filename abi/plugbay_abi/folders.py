@@ -74,6 +74,10 @@ def _remove_files(fd: int) -> list[str]:
             os.unlink(name, dir_fd=fd)
             continue
         if mode & 0o700 != 0o700:
-            os.chmod(name, 0o700, dir_fd=fd)
+            held = os.open(name, os.O_PATH | _FOLDER, dir_fd=fd)  # chmod would follow a link.
+            try:
+                os.chmod(f"/proc/self/fd/{held}", 0o700)
+            finally:
+                os.close(held)
         folders.append(name)
     return folders

@@ -63,6 +63,11 @@ def parse(text: bytes | str) -> Any:
     return _parse_carefully(text)
 
 
+def encodable(value: object) -> str:
+    """For messages and logs, where any text is better than none."""
+    return str(value).encode(errors="backslashreplace").decode()
+
+
 class _Refused:
     """Stands where the parser met a problem, until a walk finds its pointer."""
 

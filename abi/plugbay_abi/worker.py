@@ -72,7 +72,7 @@ class Worker:
         try:
             result = self._call(head, body) if head["op"] == "call" else self._load(head)
         except Partial as partial:
-            done, undone = list(map(str, partial.done)), list(map(str, partial.undone))
+            done, undone = partial.done, partial.undone
             end["partial"] = {"message": _text(partial.message), "done": done, "undone": undone}
         except BaseException as error:
             end["error"] = _describe(error)
@@ -159,7 +159,7 @@ def _enter_environment(setup: Setup) -> None:
             del sys.modules[name]
     library = os.path.dirname(os.__file__)
     sys.path[:] = [setup.root, library, f"{library}/lib-dynload"]
-    sys.argv[:] = [setup.root]
+    sys.argv[:] = sys.orig_argv[:] = [setup.root]
     sys.prefix = sys.exec_prefix = setup.environment
     sys.executable = f"{setup.environment}/bin/python"
     site.addsitedir(site.getsitepackages([setup.environment])[0])
@@ -214,7 +214,7 @@ def _hint(error: BaseException) -> str:
 
 
 def _text(value: object) -> str:
-    return str(value)[:65536].encode(errors="backslashreplace").decode()
+    return values.encodable(value)[:65536]
 
 
 def _has_children() -> bool:

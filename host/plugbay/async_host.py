@@ -108,6 +108,7 @@ class AsyncHost:
     tools = _in_a_thread(Host.tools)
     remove = _in_a_thread(Host.remove)
     backup = _in_a_thread(Host.backup)
+    keep_key = _in_a_thread(Host.keep_key)
     close = _in_a_thread(Host.close)
 
     async def __aenter__(self) -> Self:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import orjson
 
 from plugbay.errors import PlugbayError, describe
+from plugbay_abi.values import encodable
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -31,6 +32,10 @@ class CallError:
     code: str
     message: str
     hint: str = ""
+
+    def __post_init__(self) -> None:
+        # A file name or an exception can hold a lone surrogate, which could not be recorded.
+        vars(self).update({name: encodable(text) for name, text in vars(self).items()})
 
     def __str__(self) -> str:
         return describe(self.code, self.message, self.hint)

@@ -61,7 +61,7 @@ class Core:
             home, self.sandbox, {runtime.name: runtime.loader for runtime in runtimes}
         )
         describe = partial(loading.describe, self.pool, starter)
-        self.installer = Installer(home.path, self.catalog, self._read_package, describe)
+        self.installer = Installer(home.hidden(), self.catalog, self._read_package, describe)
         self.live: set[Call] = set()
         self._dispatcher = Dispatcher(home, Means(self.pool, starter, Turns(home.locks), home.fuse))
         self._hooks = hooks
@@ -167,6 +167,7 @@ class Core:
 
     def disown(self) -> None:
         self._unusable = "this host belongs to the process that this one was forked from"
+        self.home.locks.close()  # Or it would look alive for as long as this fork lives.
 
     def _live_in(self, scope: Scope, conversation: str | None) -> list[Call]:
         calls = (call for call in list(self.live) if call.scope.prefix == scope.prefix)

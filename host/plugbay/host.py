@@ -64,7 +64,7 @@ class Host:
             raise
         self.home: Path = opened.path
         self.key_path: Path | None = opened.key_source.path(opened.id)
-        self.journal = Journal(opened, self._core.scopes)
+        self.journal = Journal(opened, self._core.scopes, self._core.check_open)
 
     def call(
         self,

@@ -143,7 +143,7 @@ class Admission:
             verdicts = self._policy(request=call.request)
         except Exception as error:
             message = f"a policy raised {type(error).__name__}: {error}"
-            raise Ended("policy_error", ascii(message)[1:-1]) from error
+            raise Ended("policy_error", message) from error
         for verdict in verdicts:
             if isinstance(verdict, Deny):
                 raise Ended("denied", verdict.message, verdict.hint)

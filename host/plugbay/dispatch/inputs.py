@@ -5,7 +5,6 @@ import hashlib
 import io
 import itertools
 import os
-import stat
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
@@ -140,7 +139,9 @@ def snapshot(sources: Iterable[DocumentSource], spool: Spool) -> tuple[Document,
                 writer.write(chunk)
             documents.append(writer.finish())
     except OSError as error:
-        raise Ended("invalid_document", f"cannot read {error.filename}: {error.strerror}") from None
+        raise Ended(
+            "invalid_document", f"cannot read {error.filename!r}: {error.strerror}"
+        ) from None
     return tuple(documents)
 
 
@@ -151,10 +152,11 @@ def _open(source: DocumentSource) -> tuple[str, str | None, int, Iterable[bytes]
         case (str(name), bytes(content)):
             return name, None, len(content), [content]
         case str() | os.PathLike():
-            info = os.stat(source)
-            if not stat.S_ISREG(info.st_mode):
-                raise Ended("invalid_document", f"{source} is not a regular file")
-            return Path(source).name, None, info.st_size, _chunks(Path(source))
+            path = Path(source)
+            if not path.is_file():
+                problem = "is not a regular file" if path.exists() else "does not exist"
+                raise Ended("invalid_document", f"{str(path)!r} {problem}")
+            return path.name, None, path.stat().st_size, _chunks(path)
     message = f"a document is a path, a Document or (name, bytes), not {type(source).__name__}"
     raise Ended("invalid_document", message)
 

@@ -46,8 +46,8 @@ def _run(call: Call, target: Target, tool: ProviderTool) -> Outcome:
     except Ended as ended:
         return Outcome.of(failed, ended.error)
     except BaseException as error:
-        trace = traceback.format_exc().encode(errors="backslashreplace").decode()
-        message = f"{type(error).__name__}: {error}".encode(errors="backslashreplace").decode()
+        trace = values.encodable(traceback.format_exc())
+        message = f"{type(error).__name__}: {error}"
         return Outcome.of(failed, CallError("tool_error", message), traceback=trace)
 
 

@@ -98,12 +98,8 @@ class Reactor:
             self._suspend(task, kind, subject, detail)
 
     def _suspend(self, task: _Task, kind: int, subject: Any, detail: Any) -> None:
-        if kind == COMMIT and len(self._tasks) == 1:  # Alone, it has nobody to hold up.
-            self._offloaded(task, lambda: subject.commit([detail])[0])
-        elif kind == COMMIT:
-            if subject not in self._groups:
-                self._groups[subject] = _GroupCommit(subject, self._resume)
-            self._groups[subject].batch.append((task, detail))
+        if kind == COMMIT:
+            self._commit(task, subject, detail)
         elif kind == POLL:
             self._polling[subject] = task
             self._poll.register(subject, detail)
@@ -113,6 +109,19 @@ class Reactor:
             threading.Thread(target=partial(self._offloaded, task, subject), daemon=True).start()
         else:
             heapq.heappush(self._timers, (time.monotonic() + subject, id(task), task))
+
+    def _commit(self, task: _Task, database: Committer, write: Write) -> None:
+        try:
+            # A call that is alone holds up nobody, and saves two hand-overs by committing here.
+            if len(self._tasks) == 1 and (results := database.try_commit([write])):
+                self._ready.append((task, results[0], None))
+                return
+        except Exception as error:
+            self._ready.append((task, None, error))
+            return
+        if database not in self._groups:
+            self._groups[database] = _GroupCommit(database, self._resume)
+        self._groups[database].batch.append((task, write))
 
     def _offloaded(self, task: _Task, function: Callable[[], Any]) -> None:
         try:

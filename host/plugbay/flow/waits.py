@@ -20,6 +20,8 @@ Write = Sequence[tuple[str, tuple[Any, ...]]]
 class Committer(Protocol):
     def commit(self, writes: Sequence[Write]) -> list[bool]: ...
 
+    def try_commit(self, writes: Sequence[Write]) -> list[bool] | None: ...
+
 
 @types.coroutine
 def readable(fd: int) -> Generator[Wait, bool, bool]:

@@ -31,7 +31,7 @@ def write(home: Home, folder: Path, key_file: keys.KeyFile) -> None:
             _copy(home, draft)
         draft.rename(folder)
         keys.sync(folder.parent)
-    except (OSError, apsw.Error) as error:
+    except (OSError, RecursionError, apsw.Error) as error:
         raise HomeError("backup_failed", f"cannot write {folder}: {error}") from error
     finally:
         folders.remove(draft)
@@ -51,13 +51,18 @@ def _copy(home: Home, target: Path) -> None:
 
 def _copy_folder(source: Path, target: Path) -> None:
     """Packages can rearrange their data at any moment, so each step goes by descriptor."""
-    for path, subfolders, files, fd in os.fwalk(source):
+    for path, subfolders, files, fd in os.fwalk(source, onerror=_unless_gone):
         here = target / os.path.relpath(path, source)
         here.mkdir()
         for name in (*subfolders, *files):
             with contextlib.suppress(FileNotFoundError):
                 _copy_entry(name, fd, here / name)
         keys.sync(here)
+
+
+def _unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
 
 
 def _copy_entry(name: str, folder_fd: int, target: Path) -> None:

@@ -12,10 +12,12 @@ import apsw
 
 from plugbay.errors import JournalError
 from plugbay.flow.waits import Write
+from plugbay.home import forks
 
 FORMAT = 1
 _APPLICATION_ID = 0x504C4259  # "PLBY"
 _MERGED_ROWS = 64
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.0001, 0.002
 _RESTORE = "Restore the home from a backup. Plugbay never recreates a damaged file."
 
 
@@ -76,10 +78,12 @@ def create(path: Path, schema: str) -> None:
 
 class Database:
     def __init__(self, path: Path, fuse: Fuse) -> None:
+        forks.check(path)
         self.path = path
         self.fuse = fuse
-        self._lock = threading.Lock()
+        self.write_lock = threading.Lock()
         self._readers: list[apsw.Connection] = []
+        self._lent: set[apsw.Connection] = set()
         self._closed = False
         with self._reporting_damage():
             self._writer = self._connect()
@@ -88,20 +92,31 @@ class Database:
             except BaseException:
                 self._writer.close()
                 raise
+        self._writer.set_busy_handler(None)
         self._cursor = self._writer.cursor()
+        forks.open_databases.add(self)
 
     def commit(self, writes: Sequence[Write]) -> list[bool]:
-        """Apply `writes` in one transaction, and say of each whether it took effect."""
-        with self._lock:
-            self.fuse.check()
-            try:
-                return self._transact(writes)
-            except apsw.Error as error:
-                self.fuse.blow(f"{self.path.name}: {error}")
-            finally:
-                if not self._closed and self._writer.in_transaction:
-                    with contextlib.suppress(apsw.Error):
-                        self._cursor.execute("ROLLBACK")
+        """Apply `writes` in one transaction, and say of each whether it took effect.
+
+        Another process's lock is never a failure, however long it is held.
+        """
+        pause = _FIRST_PAUSE_S
+        while True:
+            with self.write_lock:
+                if (results := self._attempt(writes)) is not None:
+                    return results
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_S)
+
+    def try_commit(self, writes: Sequence[Write]) -> list[bool] | None:
+        """None if it would have to wait for another writer."""
+        if not self.write_lock.acquire(blocking=False):
+            return None
+        try:
+            return self._attempt(writes)
+        finally:
+            self.write_lock.release()
 
     def query(self, sql: str, *parameters: Any) -> list[Any]:
         """Read what is committed. It works after `close` too: a receipt outlives its host."""
@@ -115,24 +130,65 @@ class Database:
                 connection = self._readers.pop()
             except IndexError:
                 connection = self._connect()
+            self._lent.add(connection)
             try:
                 yield connection
             finally:
+                self._lent.remove(connection)
                 if self._closed:
                     connection.close()
                 else:
                     self._readers.append(connection)
 
-    def pragma(self, statement: str) -> None:
-        with self._lock, self._reporting_damage():
-            self._cursor.execute(f"PRAGMA {statement}").fetchall()
+    def erase(self, writes: Sequence[Write]) -> list[bool]:
+        """Commit, overwriting what is deleted."""
+        self._pragma("secure_delete = ON")
+        try:
+            return self.commit(writes)
+        finally:
+            self._pragma("secure_delete = OFF")
+
+    def shrink(self) -> None:
+        """Give free pages back, and empty the log, which holds old copies of pages."""
+        with self.reading() as connection:
+            while connection.pragma("freelist_count"):
+                connection.execute("PRAGMA incremental_vacuum(2000)").fetchall()
+            connection.set_busy_timeout(2000)  # Writers wait meanwhile, so not for ever.
+            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+            connection.set_busy_handler(_keep_waiting)
+
+    def drop_in_fork(self) -> bool:
+        """False if a reader was in use, by a thread that the fork does not have."""
+        if self._lent:
+            return False
+        self._writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self.close()
+        return True
 
     def close(self) -> None:
-        with self._lock:
+        with self.write_lock:
+            forks.open_databases.discard(self)
             self._closed = True
             while self._readers:
                 self._readers.pop().close()
             self._writer.close()
+
+    def _pragma(self, statement: str) -> None:
+        with self.write_lock, self._reporting_damage():
+            self._cursor.execute(f"PRAGMA {statement}").fetchall()
+
+    def _attempt(self, writes: Sequence[Write]) -> list[bool] | None:
+        self.fuse.check()
+        try:
+            return self._transact(writes)
+        except apsw.BusyError:
+            return None
+        except apsw.Error as error:
+            self.fuse.blow(f"{self.path.name}: {error}")
+        finally:
+            if not self._closed and self._writer.in_transaction:
+                with contextlib.suppress(apsw.Error):
+                    self._cursor.execute("ROLLBACK")
 
     def _transact(self, writes: Sequence[Write]) -> list[bool]:
         if len(writes) == 1 and len(writes[0]) == 1:
@@ -204,6 +260,5 @@ class Database:
 
 
 def _keep_waiting(attempts: int) -> bool:
-    """Another process's lock is never a failure, however long it is held."""
-    time.sleep(min(0.0001 * (attempts + 1), 0.002))
+    time.sleep(_LONGEST_PAUSE_S)
     return True

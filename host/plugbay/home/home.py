@@ -45,6 +45,11 @@ class Home:
     def is_alive(self, owner: int) -> bool:
         return owner == self.owner or self.locks.held_elsewhere(f"host {owner}")
 
+    def hidden(self) -> tuple[Path, ...]:
+        """What no package may ever see: the home, and its key if that is a file."""
+        key = self.key_source.path(self.id)
+        return (self.path, key.resolve()) if key else (self.path,)
+
     def spools(self, track: str) -> Path:
         return self.path / "spools" / track
 

@@ -62,7 +62,8 @@ class Locks:
 
     def close(self) -> None:
         self.bell.close()
-        os.close(self._fd)
+        fd, self._fd = self._fd, -1
+        os.close(fd)
 
     def _control(self, command: int, kind: int, name: str) -> bytes:
         offset = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 2

@@ -43,7 +43,8 @@ class Verification:
 class Journal:
     """In each filter None means any: `track=None` is both tracks, `account=None` every account."""
 
-    def __init__(self, home: Home, scopes: Scopes) -> None:
+    def __init__(self, home: Home, scopes: Scopes, check_open: Callable[[], None]) -> None:
+        self._check_open = check_open
         self._home = home
         self._scopes = scopes
 
@@ -64,7 +65,7 @@ class Journal:
         self, call_id: str, *, track: str = "local", account: str = "default"
     ) -> Receipt | None:
         """The call with this id or, if none was admitted, the last refusal of one."""
-        recovery.recover(self._home, self._scopes)
+        self._settle()
         scope = self._scopes[track, account]
         key = scope.prefix + call_id
         sql = f"""SELECT {rows.COLUMNS} FROM calls WHERE key BETWEEN ?1 AND ?1 || char(10)
@@ -86,6 +87,7 @@ class Journal:
 
     def verify(self, on_progress: Callable[[int], None] | None = None) -> Verification:
         """Open every seal of every account, and look for missing rows."""
+        self._check_open()
         count, problems = 0, []
         for track, database in self._home.tracks.items():
             damage = database.query("PRAGMA integrity_check(20)")
@@ -115,31 +117,35 @@ class Journal:
         """Erase the contents of finished calls made before `before`. Their ids stay used."""
         where = """at < ? AND status NOT IN ('running', 'pending', 'pruned')
             AND account = coalesce(?, account)"""
+        self._settle()
         count = 0
         with self._home.locks.exclusive("upkeep"):
             for name in _tracks(track):
-                database = self._home.tracks[name]
-                database.pragma("secure_delete = ON")
                 found = self._scan(name, where, (before.timestamp() * 1e6, account), False)
                 while page := builtins.list(itertools.islice(found, _PAGE)):
                     count += self._prune(name, page)
                     if on_progress:
                         on_progress(count)
-                database.pragma("secure_delete = OFF")
-                database.pragma("wal_checkpoint(TRUNCATE)")
+                self._home.tracks[name].shrink()
                 for owner in self._home.dead_owners(self._home.spools(name)):
                     spool.remove_leftovers(self._home, owner)
         return count
+
+    def _settle(self) -> None:
+        self._check_open()
+        recovery.recover(self._home, self._scopes)
 
     def _prune(self, track: str, page: builtins.list[Row]) -> int:
         writes, files = [], []
         for row in page:
             scope = self._scopes[track, row.account]
-            ids = row.open_request(scope).spool, row.open_receipt(scope).spool
+            try:
+                ids = row.open_request(scope).spool, row.open_receipt(scope).spool
+            except JournalError:
+                continue  # A damaged row stays as evidence, for `verify` to report.
             writes.append([*row.pruning(scope), ("DELETE FROM spools WHERE id IN (?, ?)", ids)])
             files += [scope.spools / name for name in ids if name]
-        count = sum(self._home.tracks[track].commit(writes))
-        self._home.tracks[track].pragma("incremental_vacuum")
+        count = sum(self._home.tracks[track].erase(writes))
         for file in files:
             file.unlink(missing_ok=True)
         return count
@@ -152,7 +158,7 @@ class Journal:
         status: str | None,
         newest_first: bool,
     ) -> Iterator[tuple[Scope, Row]]:
-        recovery.recover(self._home, self._scopes)
+        self._settle()
         if status is not None and status not in (*Status, PRUNED):
             message = f"there is no status {status!r}"
             raise PlugbayError("invalid_option", message, f"Use {', '.join(Status)} or pruned.")

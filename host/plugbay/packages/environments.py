@@ -4,10 +4,12 @@ import hashlib
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from plugbay.errors import PackageError
 from plugbay.packages.model import Package
+from plugbay_abi import folders
 
 _PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 _PYTHON_TAG = hashlib.sha256(f"{_PYTHON}\n{sys.version}".encode()).hexdigest()[:12]
@@ -40,12 +42,20 @@ def resolve(package: Package, root: Path, scratch: Path) -> str:
 
 
 def build(package: Package, root: Path, target: Path) -> None:
-    _uv(["venv", "--relocatable", "--no-project", "--python", _PYTHON, str(target)], target.parent)
+    def create() -> None:
+        # Anew for each attempt: uv runs the interpreter, which would load half-installed wheels.
+        folders.remove(target)
+        _uv(
+            ["venv", "--relocatable", "--no-project", "--python", _PYTHON, str(target)],
+            target.parent,
+        )
+
     if not package.lock:
+        create()
         return
     command = ["pip", "install", "--requirements", "-", "--require-hashes", "--no-deps"]
     command += ["--link-mode", "copy", "--no-compile", "--python", str(target)]
-    _uv_with_wheels(command, package.lock, package, root, target.parent)
+    _uv_with_wheels(command, package.lock, package, root, target.parent, create)
     # uv would compile with the new interpreter, which runs the wheels' .pth files unconfined.
     compiler = [_PYTHON, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
     compiler += ["--invalidation-mode", "unchecked-hash", "-f", str(target / "lib")]
@@ -87,9 +97,15 @@ def _carried(package: Package, root: Path) -> list[Path]:
 
 
 def _uv_with_wheels(
-    command: list[str], stdin: str, package: Package, root: Path, scratch: Path
+    command: list[str],
+    stdin: str,
+    package: Package,
+    root: Path,
+    scratch: Path,
+    before: Callable[[], None] = lambda: None,
 ) -> str:
     command = [*command, "--only-binary", ":all:"]
+    before()
     if not (wheels := _carried(package, root)):
         return _uv(command, scratch, stdin)
     # uv sees only the wheels, by a path that it cannot mistake for a list of several.
@@ -101,6 +117,7 @@ def _uv_with_wheels(
     try:
         return _uv([*command, "--no-index", "--offline"], scratch, stdin)
     except PackageError:
+        before()
         return _uv(command, scratch, stdin)
 
 

@@ -1,5 +1,6 @@
 """Installing. The catalog's row comes last, so an install happens whole or not at all."""
 
+import contextlib
 import dataclasses
 import os
 from collections.abc import Callable
@@ -18,7 +19,7 @@ OnStep = Callable[[str], None]
 
 @dataclasses.dataclass(frozen=True)
 class Installer:
-    home: Path
+    hidden: tuple[Path, ...]
     catalog: Catalog
     read: Callable[[Path], Package]
     describe: Callable[[Shelved], dict[str, Tool]]  # Loads the tools in the sandbox.
@@ -30,6 +31,9 @@ class Installer:
         if not source.is_dir():
             hint = "Give the folder that holds plugin.json."
             raise PackageError("invalid_package", f"{path} is not a folder", hint)
+        if source in self.hidden:
+            message = f"{source} is the home, so it cannot also be a package"
+            raise PackageError("invalid_package", message, "Set PLUGBAY_HOME to another folder.")
         try:
             name = self.read(source).name  # Before copying, in case this is no package at all.
             if development and (snapshot := self._current_snapshot(name, source)):
@@ -42,10 +46,10 @@ class Installer:
 
     def _install(self, source: Path, grant: Grant, on_step: OnStep, development: bool) -> Package:
         shelf = self.catalog.shelf
-        with shelf.staging() as staging:
+        with shelf.staging() as staging, contextlib.ExitStack() as holds:
             on_step("Copying")
             copy = staging / "package"
-            digest = tree.copy(source, copy, self.home)
+            digest = tree.copy(source, copy, self.hidden)
             package = replace(
                 _capped(self.read(copy)), digest=digest, source=str(source), development=development
             )
@@ -55,19 +59,21 @@ class Installer:
             on_step("Resolving dependencies")
             lock = earlier.lock if earlier else environments.resolve(package, copy, staging)
             shelved = Shelved(shelf, replace(package, lock=lock, granted=granted))
+            holds.callback(shelved.files.release)
+            holds.callback(shelved.environment.release)
             if not shelf.is_intact(shelved.files):
                 shelf.discard(shelved.files.path)
                 shelf.publish(copy, shelved.files)
-        on_step("Installing dependencies")
-        shelved.prepare()
-        on_step("Loading its tools in the sandbox")
-        package = replace(shelved.package, tools=self.describe(shelved))
-        _check_schemas(package)
-        self.catalog.add(package)
+            on_step("Installing dependencies")
+            shelved.prepare()
+            on_step("Loading its tools in the sandbox")
+            package = replace(shelved.package, tools=self.describe(shelved))
+            _check_schemas(package)
+            self.catalog.add(package)
         return package
 
     def _current_snapshot(self, name: str, source: Path) -> Package | None:
-        digest = tree.source_digest(source, self.home)
+        digest = tree.source_digest(source, self.hidden)
         for package in self.catalog.versions(name):
             if package.development and (package.source, package.digest) == (str(source), digest):
                 return package

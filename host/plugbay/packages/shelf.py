@@ -18,10 +18,15 @@ from plugbay_abi import folders
 
 
 class Hold:
-    """While this object lives, no host removes the folder at `path`."""
+    """Until this object is released or dropped, no host removes the folder at `path`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, holders: "weakref.WeakSet[Hold]") -> None:
         self.path = path
+        self._holders = holders
+        holders.add(self)
+
+    def release(self) -> None:
+        self._holders.discard(self)
 
 
 class Shelf:
@@ -29,7 +34,7 @@ class Shelf:
         self._home = home
         self._lock = threading.Lock()
         self._building = threading.Lock()
-        self._holds: weakref.WeakValueDictionary[str, Hold] = weakref.WeakValueDictionary()
+        self._holds: dict[str, weakref.WeakSet[Hold]] = {}
 
     def hold_package(self, digest: str) -> Hold:
         return self._hold(f"packages/{digest}")
@@ -96,8 +101,9 @@ class Shelf:
 
     def _remove_if_unused(self, name: str, id_: str, wanted: Callable[[], set[str]]) -> None:
         with self._lock:
-            if name in self._holds:
+            if self._holds.get(name):
                 return
+            self._holds.pop(name, None)
             try:
                 # Asked again under the lock: an install may have finished since.
                 if self._home.locks.try_exclusive(name) and id_ not in wanted():
@@ -107,10 +113,8 @@ class Shelf:
 
     def _hold(self, name: str) -> Hold:
         with self._lock:
-            if (hold := self._holds.get(name)) is None:
-                self._home.locks.share(name)
-                hold = self._holds[name] = Hold(self._home.path / name)
-            return hold
+            self._home.locks.share(name)
+            return Hold(self._home.path / name, self._holds.setdefault(name, weakref.WeakSet()))
 
 
 def _sync_tree(root: Path) -> None:

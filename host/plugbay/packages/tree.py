@@ -22,17 +22,17 @@ _LEFT_OUT = frozenset(
 
 def digest(root: Path) -> str:
     """The digest of a stored copy. Nothing is left out, so anything added changes it."""
-    return _digest(_files(root, frozenset(), None), None)
+    return _digest(_files(root, frozenset(), ()), None)
 
 
-def source_digest(source: Path, home: Path) -> str:
-    return _digest(_files(source, _LEFT_OUT, home), None)
+def source_digest(source: Path, hidden: tuple[Path, ...]) -> str:
+    return _digest(_files(source, _LEFT_OUT, hidden), None)
 
 
-def copy(source: Path, target: Path, home: Path) -> str:
+def copy(source: Path, target: Path, hidden: tuple[Path, ...]) -> str:
     """Return the digest of what was written, which a source that is being edited cannot spoil."""
     target.mkdir()
-    return _digest(_files(source, _LEFT_OUT, home), target)
+    return _digest(_files(source, _LEFT_OUT, hidden), target)
 
 
 def make_read_only(root: Path) -> None:
@@ -63,13 +63,18 @@ def _digest(files: list[tuple[str, Path]], target: Path | None) -> str:
     return total.hexdigest()
 
 
-def _files(root: Path, left_out: frozenset[str], home: Path | None) -> list[tuple[str, Path]]:
+def _files(
+    root: Path, left_out: frozenset[str], hidden: tuple[Path, ...]
+) -> list[tuple[str, Path]]:
+    # A home or a key that someone keeps in a working folder is no part of the package.
+    inside = [path for path in hidden if path.is_relative_to(root)]
+
     def walk(folder: Path, prefix: str, above: tuple[Path, ...]) -> Iterator[tuple[str, Path, int]]:
         if folder in above or len(above) > _MAX_DEPTH:
             raise _refusal(f"{prefix} loops back on itself or is over {_MAX_DEPTH} folders deep")
         for name in set(os.listdir(folder)) - left_out:
             path = _followed(folder / name, root, prefix + name)
-            if home and path.is_relative_to(home) and not root.is_relative_to(home):
+            if any(map(path.is_relative_to, inside)):
                 continue
             info = path.stat()
             yield prefix + name, path, info.st_size if stat.S_ISREG(info.st_mode) else -1

@@ -92,7 +92,7 @@ async def _describe(pool: Pool, starter: Starter, shelved: Shelved) -> dict[str,
             found["description"] = tool.description or str(found["description"])
             tools[name] = replace(tool, **found)
     except Ended as ended:
-        raise _install_error(where, ended) from None
+        raise _install_error(where, ended, slot.worker.logs.take() if slot.worker else "") from None
     finally:
         if slot.worker:
             await slot.worker.stop()
@@ -100,11 +100,13 @@ async def _describe(pool: Pool, starter: Starter, shelved: Shelved) -> dict[str,
     return tools
 
 
-def _install_error(where: str, ended: Ended) -> PackageError | SandboxError:
+def _install_error(where: str, ended: Ended, logs: str) -> PackageError | SandboxError:
     code, message, hint = vars(ended.error).values()
     if code == "sandbox_unavailable":
         return SandboxError(code, message, hint)
     error = PackageError(code, f"{where}: {message}", hint)
+    if logs:
+        error.add_note(logs[-4000:])
     if isinstance(ended, ToolFailure) and code == "load_failed" and "\n " in ended.traceback:
         error.add_note(ended.traceback)
     return error

@@ -43,11 +43,10 @@ class Starter:
     ) -> Confinement:
         root, environment = shelved.files.path, shelved.environment.path
         limits = shelved.package.limits
-        key = self._home.key_source.path(self._home.id)
         return Confinement(
             readable=(str(root), str(environment), str(workspace / "inputs")),
             writable=(*map(str, scratch), str(data)),
-            hidden=tuple(str(path) for path in (self._home.path, key) if path),
+            hidden=tuple(map(str, self._home.hidden())),
             workspace=str(workspace),
             environment={
                 "PATH": f"{environment}/bin:/usr/local/bin:/usr/bin:/bin",

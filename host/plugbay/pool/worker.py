@@ -23,7 +23,7 @@ _HINTS = {
     "disk_limit": 'Raise "disk_mb" under "limits" in the manifest.',
     "process_limit": 'Raise "processes" under "limits" in the manifest.',
     "sandbox_unavailable": "No package runs unconfined. Run `plugbay doctor`.",
-    "worker_crashed": "The logs may say why. The next call gets a new worker.",
+    "worker_crashed": "Its logs may say why.",
 }
 
 

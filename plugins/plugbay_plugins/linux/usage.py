@@ -1,6 +1,8 @@
 """The limits that the kernel cannot enforce over a tree of unprivileged processes."""
 
 import contextlib
+import errno
+import math
 import os
 import resource
 import stat
@@ -52,7 +54,7 @@ class Usage:
         used = _folder_bytes(self._order["writable"]) + _unlinked_bytes(members)
         now = time.monotonic()
         self._disk_due = now + max(_DISK_INTERVAL_S, 10 * (now - started))
-        return used > self._disk_allowed
+        return bool(used > self._disk_allowed or used == math.inf)
 
 
 def _resident(member: str) -> int:
@@ -66,16 +68,33 @@ def _proportional(member: str) -> int:
     return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(counted))
 
 
-def _folder_bytes(roots: list[str]) -> int:
+def _folder_bytes(roots: list[str]) -> float:
+    """Infinite if a tree is too deep to measure, since anything could hide in it."""
     total, pending = 0, list(roots)
     while pending:
-        with contextlib.suppress(OSError):
-            for entry in list(os.scandir(pending.pop())):
-                info = entry.stat(follow_symlinks=False)
-                total += max(info.st_blocks * 512, _BLOCK_BYTES)
-                if stat.S_ISDIR(info.st_mode):
-                    pending.append(entry.path)
+        folder = pending.pop()
+        try:
+            if not os.access(folder, os.R_OK | os.X_OK):
+                _make_readable(folder)
+            for entry in list(os.scandir(folder)):
+                with contextlib.suppress(FileNotFoundError):
+                    info = entry.stat(follow_symlinks=False)
+                    total += max(info.st_blocks * 512, _BLOCK_BYTES)
+                    if stat.S_ISDIR(info.st_mode):
+                        pending.append(entry.path)
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                return math.inf
     return total
+
+
+def _make_readable(folder: str) -> None:
+    fd = os.open(folder, os.O_PATH | os.O_DIRECTORY)
+    try:
+        if os.readlink(held := f"/proc/self/fd/{fd}") == folder:  # No link was put in its path.
+            os.chmod(held, os.fstat(fd).st_mode | 0o500)
+    finally:
+        os.close(fd)
 
 
 def _unlinked_bytes(members: list[str]) -> int:

@@ -1,0 +1,59 @@
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import settings
+
+import plugbay
+from plugbay_abi import folders
+from support import write_package
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """No test touches the real home, config folder or keyring."""
+    monkeypatch.setenv("PLUGBAY_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
+    monkeypatch.delenv("PLUGBAY_KEY_FILE", raising=False)
+    yield tmp_path / "home"
+    folders.remove(tmp_path)
+
+
+@pytest.fixture
+def open_host():
+    opened = []
+
+    def open_host(*arguments, **options):
+        opened.append(plugbay.Host(*arguments, **{"discover": False} | options))
+        return opened[-1]
+
+    yield open_host
+    for host in opened:
+        host.close()
+
+
+@pytest.fixture
+def host(open_host):
+    return open_host()
+
+
+@pytest.fixture
+def package(tmp_path):
+    numbers = itertools.count()
+    return lambda *args, **kw: write_package(tmp_path / f"source-{next(numbers)}", *args, **kw)
+
+
+@pytest.fixture
+def install(host, package):
+    return lambda *args, **kw: host.install(package(*args, **kw), grant=True)
+
+
+@pytest.fixture
+def threads():
+    pool = ThreadPoolExecutor(64)
+    yield pool
+    pool.shutdown(wait=False)

@@ -1,0 +1,191 @@
+"""The doctor's probes are the tests of the promises, so they are run under every condition."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+import tempfile
+
+import pytest
+import uv
+
+import plugbay
+from plugbay.doctor import examine
+from plugbay_abi import folders
+from plugbay_plugins.linux.backend import LinuxSandbox
+from support import ROOT, ending, output_of, python
+
+
+class Offering:
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+
+    @plugbay.hookimpl
+    def plugbay_sandbox(self):
+        return self.sandbox
+
+
+@pytest.mark.parametrize("abi", [1, 3, 4, 99])
+def test_every_promise_holds_on_each_landlock(abi, monkeypatch):
+    monkeypatch.setenv("HOST_SECRET", "hidden")
+    findings = list(examine([Offering(LinuxSandbox(abi))]))
+    assert [finding.problems for finding in findings] == [[]] * 5
+
+
+def test_the_doctor_notices_a_sandbox_that_leaks():
+    class Leaky(LinuxSandbox):
+        def start(self, confinement, setup):
+            everything = os.path.dirname(confinement.hidden[0])
+            changes = {
+                "writable": (*confinement.writable, everything),
+                "environment": confinement.environment | {"HOST_SECRET": "x"},
+            }
+            return super().start(type(confinement)(**vars(confinement) | changes), setup)
+
+    findings = examine([Offering(Leaky())])
+    reading, writing, _, host = (next(findings).problems for _ in range(4))
+    findings.close()
+    assert any("/key" in problem for problem in reading)
+    assert "it could: chmod an outside file" in writing
+    assert host == ["it could: see $HOST_SECRET"]
+
+
+WITHOUT = """
+    import errno, sys, seccompy
+    rules = seccompy.Filter()
+    for name in sys.argv[1].split():
+        rules.errno(name, errno.ENOSYS)
+    rules.load()
+    from plugbay.cli import main
+    sys.argv[1:] = sys.argv[2:]
+    main()
+"""
+
+
+def test_it_needs_no_namespaces():
+    assert output_of(python(WITHOUT, "unshare setns mount", "doctor")).count("ok  ") == 6
+
+
+@pytest.mark.parametrize(
+    ("syscall", "named"), [("landlock_create_ruleset", "Landlock"), ("seccomp", "seccomp")]
+)
+def test_a_kernel_that_cannot_keep_a_promise_runs_nothing(host, install, syscall, named):
+    install("open(os.environ['PLUGIN_DATA'] + '/ran', 'w')\ndef f(): pass")
+    for command in (["call", "pkg/f"], ["doctor"]):
+        with python(WITHOUT, syscall, *command, stderr=subprocess.STDOUT) as process:
+            output = process.communicate()[0]
+        assert (process.returncode, f"sandbox_unavailable: {named}" in output) == (1, True), output
+        assert "promises" in output
+    assert list(host.home.glob("data/*/*/ran")) == []
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="the other tests already run as an ordinary user")
+def test_it_works_as_an_ordinary_user():
+    version = f"python3.{sys.version_info.minor}"
+    nobody = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
+    sources = [sysconfig.get_path("purelib"), *(str(ROOT / r) for r in ("abi", "host", "plugins"))]
+    folder = tempfile.mkdtemp()
+    os.chown(folder, 65534, 65534)
+    environment = {"HOME": folder, "PYTHONPATH": ":".join(sources), "PATH": "/usr/bin:/bin"}
+    finder = f"import uv; uv.find_uv_bin = lambda: {uv.find_uv_bin()!r}"
+    try:
+        for interpreter in (sys.executable, f"/usr/bin/{version}"):
+            try:
+                subprocess.run(
+                    [interpreter, "-c", "import plugbay"], env=environment, check=True, **nobody
+                )
+            except (OSError, subprocess.CalledProcessError):
+                continue
+            command = [
+                interpreter,
+                "-c",
+                f"{finder}; from plugbay.cli import main; main()",
+                "doctor",
+            ]
+            done = subprocess.run(
+                command, env=environment, capture_output=True, text=True, **nobody
+            )
+            assert done.stdout.count("ok  ") == 6, done.stdout + done.stderr
+            return
+        pytest.skip("no other user can read this interpreter and its packages")
+    finally:
+        folders.remove(folder)
+
+
+def test_scopes_cannot_read_each_other_nor_tell_their_track(host, install):
+    install("""
+        def where(call: Call):
+            open(os.environ["PLUGIN_DATA"] + "/private", "w").close()
+            return [dict(os.environ), os.getcwd(), sys.argv, str(call.documents[0].path)]
+        def read(path: str):
+            return open(path).read()
+    """)
+    local, cloud = (
+        host.call("pkg/where", track=t, documents=[("a", b"")]).value for t in ("local", "cloud")
+    )
+    told = str([local, cloud]).replace(str(host.home), "").replace("/usr/local", "")
+    assert "local" not in told
+    assert "cloud" not in told
+    path = {"path": local[0]["PLUGIN_DATA"] + "/private"}
+    assert host.call("pkg/read", path).value == ""
+    for scope in ({"track": "cloud"}, {"account": "other"}):
+        error = host.call("pkg/read", path, **scope).error
+        assert ("PermissionError" in error.message, "No file grant" in error.hint) == (True, True)
+
+
+def test_a_refused_call_is_an_errno_and_the_hint_names_the_grant(host, install):
+    install("""
+        import ctypes, socket, subprocess
+        def direct():
+            socket.socket()
+        def in_a_child():
+            subprocess.run([sys.executable, "-c", "import socket; socket.socket()"], check=True)
+        def raw(numbers: list[int]):
+            libc = ctypes.CDLL(None, use_errno=True)
+            return [[libc.syscall(n, 0, 0, 0, 0), ctypes.get_errno()] for n in numbers]
+        def capabilities():
+            sets = (ctypes.c_uint32 * 6)()
+            ctypes.CDLL(None).capget((ctypes.c_uint32 * 2)(0x20080522, 0), sets)
+            return list(sets)
+    """)
+    for tool in ("direct", "in_a_child"):
+        assert '"network" grant' in host.call(f"pkg/{tool}").error.hint
+    io_uring_setup, x32_getpid, future_call = 425, 0x40000000 + 39, 999
+    assert (
+        host.call("pkg/raw", {"numbers": [io_uring_setup, x32_getpid, future_call]}).value
+        == [[-1, 38]] * 3
+    )
+    assert host.call("pkg/capabilities").value == [0] * 6
+
+
+def test_memory_past_the_limit_is_named(host, install):
+    install("def grab(mb: int):\n    return len(bytearray(mb << 20))", limits={"memory_mb": 128})
+    assert host.call("pkg/grab", {"mb": 50}).status == "completed"
+    receipt = host.call("pkg/grab", {"mb": 2000})
+    assert (*ending(receipt), "memory_mb" in receipt.error.hint) == ("failed", "memory_limit", True)
+
+
+def test_a_key_that_packages_could_read_is_refused(package, open_host, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        "plugbay_plugins.linux.backend.system_paths", lambda: [str(tmp_path / "config")]
+    )
+    with pytest.raises(plugbay.SandboxError, match="every package can read"):
+        open_host().install(package("def f(): pass"))
+
+
+@pytest.mark.parametrize("where", ["unreadable", "deep"])
+def test_disk_use_cannot_hide(host, install, where):
+    install(
+        """
+        def hide(where: str):
+            for _ in range(1 if where == "unreadable" else 30):
+                os.mkdir("d" * 200, 0o300 if where == "unreadable" else 0o700)
+                os.chdir("d" * 200)
+            for name in "abcd":
+                with open(name, "wb") as file:
+                    file.write(bytes(900_000))
+            time.sleep(20)
+    """,
+        limits={"disk_mb": 1},
+    )
+    assert ending(host.call("pkg/hide", {"where": where})) == ("failed", "disk_limit")

@@ -1,0 +1,82 @@
+"""What many tests need: packages made on the spot, and ways to watch processes."""
+
+import json
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "fixtures"
+PREAMBLE = "import os, sys, time\nfrom plugbay_abi import Call, Partial, ToolError\n"
+
+
+def write_package(folder, source, name="pkg", version="1.0.0", tools=None, files=None, **extension):
+    """Each public function in `source` becomes a tool. `tools` adds to their declarations."""
+    source = textwrap.dedent(source)
+    lines = (line.removeprefix("async ") for line in source.splitlines())
+    names = [line[4:].partition("(")[0] for line in lines if line.startswith("def ")]
+    declared = {n: {"entry": f"main:{n}"} for n in names if not n.startswith("_")}
+    for tool, more in (tools or {}).items():
+        declared[tool] = declared.get(tool, {}) | more
+    restricted = any(tool.get("runtime") == "restricted" for tool in declared.values())
+    manifest = {
+        "$schema": "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json",
+        "name": name,
+        **({"version": version} if version else {}),
+        "extensions": {"dev.plugbay": {"abi": 1, "tools": declared, **extension}},
+    }
+    code = source if restricted else PREAMBLE + source
+    for path, content in {
+        "plugin.json": json.dumps(manifest),
+        "main.py": code,
+        **(files or {}),
+    }.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text(content)
+    return folder
+
+
+def eventually(condition):
+    """Wait until `condition()` is true, and return it. The limit only keeps a failure finite."""
+    deadline = time.monotonic() + 20
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return result
+
+
+def marker(host, name):
+    """The file that a tool made in its PLUGIN_DATA, if it is there yet."""
+    return next((host.home / "data").glob(f"*/*/{name}"), None)
+
+
+def is_gone(process):
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def descendants():
+    return psutil.Process().children(recursive=True)
+
+
+def python(code, *arguments, **options):
+    """Start a program that uses Plugbay, in a process of its own."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
+
+
+def output_of(process):
+    with process:
+        output = process.communicate()[0]
+    assert process.returncode == 0, output
+    return output
+
+
+def ending(receipt):
+    return receipt.status, receipt.error and receipt.error.code

@@ -1,0 +1,169 @@
+"""One test for each hook, named after it."""
+
+import logging
+import sys
+import threading
+
+import pytest
+
+import plugbay
+from plugbay import Ask, Deny, Package, ProviderTool, Runtime, Tool, hookimpl, hooks
+from plugbay_plugins import builtin
+from plugbay_plugins.linux.backend import LinuxSandbox
+from support import ROOT, ending, marker
+
+TOUCH = "def touch(n: int = 0):\n    open(os.environ['PLUGIN_DATA'] + '/ran', 'w').close()"
+
+
+def provider(**implementations):
+    members = {name: staticmethod(hookimpl(function)) for name, function in implementations.items()}
+    return type("Provider", (), members)()
+
+
+@pytest.mark.parametrize("hook", [name for name in vars(hooks) if name.startswith("plugbay_")])
+def test_every_hook_has_a_test_a_doc_and_a_built_in_user(hook):
+    assert f"test_{hook}" in globals()
+    assert f"`{hook}(" in (ROOT / "docs/providers.md").read_text()
+    assert hasattr(builtin, hook)
+
+
+def test_plugbay_tools(open_host):
+    release = threading.Event()
+    tools = [
+        ProviderTool(
+            Tool("ops/echo", input={"required": ["a"]}), lambda r: [r.arguments, r.records]
+        ),
+        ProviderTool(Tool("ops/boom"), lambda request: 1 / 0),
+        ProviderTool(Tool("ops/pure"), lambda request: 1 / 0, outside_effects=False),
+        ProviderTool(Tool("ops/slow"), lambda request: release.wait()),
+    ]
+    host = open_host(providers=[provider(plugbay_tools=lambda: tools)])
+    receipt = host.call("ops/echo", {"a": 1}, records=[{}], call_id="x")
+    assert receipt.value == [{"a": 1}, [{}]]
+    assert host.call("ops/echo", {"a": 1}, records=[{}], call_id="x").replayed
+    assert ending(host.call("ops/echo")) == ("failed", "invalid_arguments")
+    assert ending(host.call("ops/boom")) == ("unknown", "tool_error")
+    assert ending(host.call("ops/pure")) == ("failed", "tool_error")
+    assert ending(host.call("ops/slow", timeout=0.01)) == ("unknown", "timeout")
+    release.set()
+    assert "ops/echo" in [tool["name"] for tool in host.call("plugbay/tools").result()]
+
+
+def test_plugbay_read_package(open_host, tmp_path):
+    def read(root):
+        if (root / "single.py").exists():
+            return Package("single", tools={"run": Tool("run", entry="single:run")})
+        return None
+
+    (tmp_path / "source").mkdir()
+    host = open_host(providers=[provider(plugbay_read_package=read)])
+    with pytest.raises(plugbay.PackageError, match="holds no package"):
+        host.install(tmp_path / "source")
+    (tmp_path / "source/single.py").write_text("def run(n: int):\n    return n + 1")
+    host.install(tmp_path / "source")
+    assert host.call("single/run", {"n": 1}).value == 2
+
+
+def test_plugbay_runtimes(open_host, package, tmp_path, monkeypatch):
+    (tmp_path / "text_runtime.py").write_text(
+        "def load(root, name):\n    return {'text': lambda: (root / f'{name}.txt').read_text()}"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    host = open_host(
+        providers=[provider(plugbay_runtimes=lambda: [Runtime("text", "text_runtime:load")])]
+    )
+    tools = {"hello": {"entry": "hello:text", "runtime": "text"}}
+    host.install(package("", tools=tools, files={"hello.txt": "hi"}))
+    assert host.call("pkg/hello").value == "hi"
+    assert "text_runtime" not in sys.modules
+
+
+def test_plugbay_sandbox(open_host, package):
+    started = []
+
+    class Watched(LinuxSandbox):
+        def start(self, confinement, setup):
+            started.append(confinement.memory_mb)
+            return super().start(confinement, setup)
+
+    host = open_host(providers=[provider(plugbay_sandbox=lambda: Watched())])
+    host.install(package(TOUCH, limits={"memory_mb": 99}))
+    assert (host.call("pkg/touch").status, started) == ("completed", [99, 99])
+
+
+def test_plugbay_key_sources(open_host, tmp_path):
+    class Vault(dict):
+        name = "vault"
+        load = dict.get
+
+        def store(self, home_id, key):
+            return self.setdefault(home_id, key) == key
+
+        def path(self, home_id):
+            return None
+
+    vault = Vault()
+    for _ in range(2):
+        open_host(providers=[provider(plugbay_key_sources=lambda: [vault])])
+    assert (len(vault), (tmp_path / "config").exists()) == (1, False)
+    with pytest.raises(plugbay.HomeError, match="kept in: vault"):
+        open_host()
+
+
+def test_plugbay_before_call(open_host, package):
+    def policy(request):
+        return [Deny("not today"), Ask("is it wise?"), False][request.arguments["n"]]
+
+    host = open_host(providers=[provider(plugbay_before_call=policy)])
+    host.install(package(TOUCH))
+    assert [ending(host.call("pkg/touch", {"n": n}, call_id=f"c{n}")) for n in range(4)] == [
+        ("failed", "denied"),
+        ("pending", "needs_approval"),
+        ("failed", "policy_error"),
+        ("failed", "policy_error"),
+    ]
+    assert (marker(host, "ran"), host.receipt("c0")) == (None, None)
+    assert host.answer("c1", {"approved": True}).status == "completed"
+
+
+def test_plugbay_after_call(open_host, package, caplog):
+    seen = []
+
+    def observe(receipt):
+        seen.append(host.receipt(receipt.id) == receipt)
+        raise RuntimeError("broken observer")
+
+    host = open_host(providers=[provider(plugbay_after_call=observe)])
+    host.install(package(TOUCH))
+    assert [host.call("pkg/touch", call_id="x").status for _ in range(2)] == ["completed"] * 2
+    assert (seen, "broken observer" in caplog.text) == ([True], True)
+    with caplog.at_level(logging.DEBUG, "plugbay.calls"):
+        open_host().call("pkg/touch", call_id="y")
+    assert "local:default:y pkg/touch completed" in caplog.text
+
+
+def test_providers_are_discovered_by_entry_point(open_host, tmp_path, monkeypatch):
+    (tmp_path / "site/extra-1.dist-info").mkdir(parents=True)
+    (tmp_path / "site/extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1\n")
+    (tmp_path / "site/extra-1.dist-info/entry_points.txt").write_text(
+        "[plugbay]\nextra = extra_provider\n"
+    )
+    (tmp_path / "site/extra_provider.py").write_text(
+        "from plugbay import *\n@hookimpl\ndef plugbay_tools():\n"
+        "    return [ProviderTool(Tool('extra/one'), lambda request: 1)]"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    assert open_host(discover=True).call("extra/one").value == 1
+    assert open_host(discover=False).call("extra/one").status == "failed"
+
+
+@pytest.mark.parametrize(
+    ("implementation", "named"),
+    [
+        ({"plugbay_befor_call": lambda: None}, "plugbay_befor_call"),
+        ({"plugbay_tools": lambda hst: []}, "hst"),
+    ],
+)
+def test_a_mistake_is_caught_at_registration(open_host, implementation, named):
+    with pytest.raises(plugbay.PlugbayError, match=named):
+        open_host(providers=[provider(**implementation)])
