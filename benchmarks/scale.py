@@ -53,7 +53,9 @@ def everyday_costs(host):
 
 async def fill():
     async with plugbay.AsyncHost() as host:
-        await per_second(lambda: host.call("work/add", SUM, call_id=os.urandom(16).hex()), 250, 4000)
+        await per_second(
+            lambda: host.call("work/add", SUM, call_id=os.urandom(16).hex()), 250, 4000
+        )
 
 
 def main():

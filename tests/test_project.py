@@ -8,13 +8,16 @@ import sys
 
 import pytest
 import uv
+
 from support import FIXTURES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
+)
 def test_the_examples_run(page, tmp_path):
     """A block with a title is a file. The other Python blocks are one program."""
     shutil.copytree(FIXTURES, tmp_path / "fixtures")
@@ -30,7 +33,11 @@ def test_the_examples_run(page, tmp_path):
 
 
 def test_every_error_code_is_documented():
-    sources = (path.read_text() for root in ("abi", "host", "plugins") for path in (ROOT / root).rglob("*.py"))
+    sources = (
+        path.read_text()
+        for root in ("abi", "host", "plugins")
+        for path in (ROOT / root).rglob("*.py")
+    )
     raising = r'(?:Error|Ended|Ending|cancelled|check)\(\s*"([a-z]+_?[a-z_]*)",|code="([a-z_]+)"'
     codes = {a or b for source in sources for a, b in re.findall(raising, source)}
     documented = "".join(page.read_text() for page in PAGES)
@@ -43,7 +50,11 @@ def test_the_abi_imports_only_the_standard_library_and_orjson():
     for path in (ROOT / "abi").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                names = [node.module] if isinstance(node, ast.ImportFrom) else [n.name for n in node.names]
+                names = (
+                    [node.module]
+                    if isinstance(node, ast.ImportFrom)
+                    else [n.name for n in node.names]
+                )
                 imported |= {name.partition(".")[0] for name in names}
     assert imported - sys.stdlib_module_names == {"orjson", "plugbay_abi"}
 

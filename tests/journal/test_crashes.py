@@ -66,7 +66,7 @@ def test_a_crash_with_a_possible_outside_effect_is_unknown(open_host):
         class Mail:
             @plugbay.hookimpl
             def plugbay_tools(self):
-                return [plugbay.ProviderTool(plugbay.Tool("mail/send"), lambda request: os._exit(0))]
+                return [plugbay.ProviderTool(plugbay.Tool("mail/send"), lambda _: os._exit(0))]
         plugbay.Host(providers=[Mail()]).call("mail/send", call_id="x")
     """
     output_of(python(program))
