@@ -167,3 +167,17 @@ def test_providers_are_discovered_by_entry_point(open_host, tmp_path, monkeypatc
 def test_a_mistake_is_caught_at_registration(open_host, implementation, named):
     with pytest.raises(plugbay.PlugbayError, match=named):
         open_host(providers=[provider(**implementation)])
+
+
+def test_a_policy_that_would_be_passed_over_is_refused(open_host):
+    class Unmarked:
+        def plugbay_before_call(self, request):
+            return Deny("no")
+
+    async def approve(request):
+        return True
+
+    with pytest.raises(plugbay.PlugbayError, match="not marked with @plugbay"):
+        open_host(providers=[Unmarked()])
+    with pytest.raises(plugbay.PlugbayError, match="AsyncHost takes"):
+        open_host(approve=approve)

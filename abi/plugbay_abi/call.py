@@ -67,7 +67,7 @@ class Call:
         """Add a record to the receipt, as it is now."""
         if not isinstance(record, dict):
             raise TypeError(f"a record is a dict, not {type(record).__name__}")
-        text = values.dump(record)
+        text = bounded(values.dump(record), "a record")
         with self._open().lock:
             self._emitted.append(text)
             self._emitted_bytes += len(text)
@@ -101,8 +101,8 @@ class Call:
         """Say how far the work is. Cheap to call in a loop: the host hears 20 a second at most."""
         self._unsent_progress = {
             "op": "progress",
-            "done": done + 0.0,
-            "total": None if total is None else total + 0.0,
+            "done": float(done),
+            "total": None if total is None else float(total),
             "message": str(message)[:500],
         }
         if time.monotonic() >= self._progress_due:
@@ -149,7 +149,9 @@ class Store:
         return orjson.loads(text) if text else default
 
     def put(self, key: str, value: Any) -> None:
-        self._call._open().send({"op": "put", "key": _checked(key)}, values.dump(value))
+        self._call._open().send(
+            {"op": "put", "key": _checked(key)}, bounded(values.dump(value), "a store value")
+        )
 
     def delete(self, key: str) -> None:
         self._call._open().send({"op": "put", "key": _checked(key)})
@@ -164,6 +166,13 @@ class Store:
         with channel.lock:
             channel.send(head)
             return channel.receive()[1]
+
+
+def bounded(text: bytes, what: str) -> bytes:
+    if len(text) > limits.VALUE_BYTES:
+        message = f"{what} is over {limits.VALUE_BYTES // limits.MIB} MiB"
+        raise ToolError(message, code="too_large", hint="Split it, or emit it as a document.")
+    return text
 
 
 def _checked(key: str) -> str:

@@ -1,10 +1,12 @@
 """Removing what untrusted code left in a folder."""
 
+import errno
 import os
 import stat
 import time
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_ATTEMPTS = 10_000
 
 
 class Scratch:
@@ -57,12 +59,16 @@ def empty(folder: str | os.PathLike[str]) -> None:
 
 
 def remove(folder: str | os.PathLike[str]) -> None:
-    """Remove `folder` and all it holds, if it exists."""
-    try:
-        empty(folder)
-        os.rmdir(folder)
-    except FileNotFoundError:
-        pass
+    """Remove `folder` and all it holds, if it exists. Another process may be removing it too."""
+    for _ in range(_ATTEMPTS):
+        try:
+            empty(folder)
+            os.rmdir(folder)
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                raise
+        if not os.path.lexists(folder):
+            return
 
 
 def _remove_files(fd: int) -> list[str]:

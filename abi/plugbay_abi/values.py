@@ -17,6 +17,9 @@ from plugbay_abi.limits import NESTING
 
 _Path = tuple[str | int, ...]
 _AS_TEXT = "Send it as a string."
+_SYNTAX = (
+    "JSON has double quotes around keys and text, no comments, and no comma after the last item."
+)
 
 
 class InexactValue(ValueError):
@@ -84,8 +87,9 @@ def _parse_carefully(text: bytes | str) -> Any:
             parse_float=_fraction,
         )
     except json.JSONDecodeError as error:
-        problem = f"not JSON: {error.msg} at line {error.lineno}, column {error.colno}"
-        raise InexactValue("", problem) from None
+        found = repr(error.doc[error.pos : error.pos + 12]) if error.doc[error.pos :] else "the end"
+        where = f"at line {error.lineno}, column {error.colno}"
+        raise InexactValue("", f"not JSON: {error.msg} {where}, found {found}", _SYNTAX) from None
     except UnicodeDecodeError as error:
         raise InexactValue("", f"not UTF-8 at byte {error.start}", "Save it as UTF-8.") from None
     except RecursionError:
@@ -110,11 +114,15 @@ def _fraction(text: str) -> float | _Refused:
     number = float(text)
     if repr(number) == text:
         return number
-    # Exact when the double, written to as many digits as came, gives those digits back.
-    digits = text.lower().partition("e")[0].replace(".", "").strip("-0")
-    if not digits or f"{abs(number):.{len(digits) - 1}e}".replace(".", "").startswith(digits + "e"):
+    # Exact if these are the double's shortest digits, or its digits to as many places as came.
+    digits = _digits(text)
+    if not digits or digits in (_digits(repr(number)), _digits(f"{number:.{len(digits) - 1}e}")):
         return number
     return _Refused(f"{text[:40]} cannot be kept exactly as a 64-bit float", _AS_TEXT)
+
+
+def _digits(number: str) -> str:
+    return number.lower().partition("e")[0].replace(".", "").strip("-0")
 
 
 def _plain(value: Any, path: _Path) -> Any:

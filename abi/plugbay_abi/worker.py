@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 
 import orjson
 
-from plugbay_abi import ABI, folders, hints, limits, values
-from plugbay_abi.call import Call, Document
+from plugbay_abi import ABI, folders, hints, values
+from plugbay_abi.call import Call, Document, bounded
 from plugbay_abi.errors import Partial, ToolError
 from plugbay_abi.wire import Channel, Head
 
@@ -177,13 +177,9 @@ def _takes_call(function: Callable[..., Any]) -> bool:
 
 def _result(value: Any) -> bytes:
     try:
-        text = values.dump(value)
+        return bounded(values.dump(value), "the result")
     except values.InexactValue as error:
         raise ToolError(str(error), code="invalid_result", hint=error.hint) from None
-    if len(text) > limits.VALUE_BYTES:
-        message = f"the result is over {limits.VALUE_BYTES // limits.MIB} MiB"
-        raise ToolError(message, code="too_large", hint="Emit records or a document instead.")
-    return text
 
 
 def _describe(error: BaseException) -> Head:
@@ -201,6 +197,10 @@ def _describe(error: BaseException) -> Head:
 
 
 def _hint(error: BaseException) -> str:
+    if isinstance(error, values.InexactValue):
+        return error.hint
+    if isinstance(error, ModuleNotFoundError) and error.name == "plugbay":
+        return "Package code imports plugbay_abi, not plugbay."
     if isinstance(error, ModuleNotFoundError):
         return f'If {error.name!r} comes from a library, list it under "dependencies".'
     if isinstance(error, MemoryError):
@@ -209,6 +209,10 @@ def _hint(error: BaseException) -> str:
         return (
             f"No file grant covers {error.filename}. A tool reads its package and call.documents, "
             "and writes its working directory and PLUGIN_DATA."
+        )
+    if isinstance(error, PermissionError):
+        return (
+            "The sandbox refuses sockets, shared memory (so multiprocessing) and outside processes."
         )
     return ""
 

@@ -6,6 +6,7 @@ import inspect
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
@@ -32,7 +33,7 @@ def _in_a_thread(
 
 
 class AsyncHost:
-    """`Host`'s verbs as coroutines. It takes `Host`'s options, and `approve` may be async.
+    """`Host`'s verbs as coroutines. It takes `Host`'s options, and callbacks may be async.
 
     `blocking` is a `Host` on the same pool, and `journal` is its journal.
     """
@@ -64,7 +65,7 @@ class AsyncHost:
         conversation: str | None = None,
         call_id: str | None = None,
         timeout: float | None = None,
-        on_progress: Callable[[Progress], None] | None = None,
+        on_progress: Callable[[Progress], object] | None = None,
     ) -> Receipt:
         """As `Host.call`. Cancelling the task cancels the call, and waits for its receipt."""
         scope = self._core.scope(track, account)
@@ -79,6 +80,7 @@ class AsyncHost:
         receipt = await self._run(call, on_progress)
         if receipt.status is Status.PENDING and self._approve:
             answer = {"approved": await _ask(self._approve, receipt.request) is True}
+            self._core.check_open()
             step = self._core.admission.admit_answer(scope, receipt.id, answer, or_join=True)
             return await self._run(step, on_progress)
         return receipt
@@ -117,7 +119,7 @@ class AsyncHost:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _run(self, call: Call, on_progress: Callable[[Progress], None] | None) -> Receipt:
+    async def _run(self, call: Call, on_progress: Callable[[Progress], object] | None) -> Receipt:
         loop = asyncio.get_running_loop()
         mailbox = self._mailboxes.get(loop) or self._mailboxes.setdefault(loop, _Mailbox())
         if on_progress:
@@ -162,12 +164,13 @@ class _Mailbox:
     """Carries callbacks to a loop, waking it once for all that gather in the meantime."""
 
     def __init__(self) -> None:
-        self._letters: deque[tuple[Callable[..., None], tuple[Any, ...]]] = deque()
+        self._letters: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._announced = False
         self._waking = False
 
     def post(
-        self, loop: asyncio.AbstractEventLoop, callback: Callable[..., None], *args: Any
+        self, loop: asyncio.AbstractEventLoop, callback: Callable[..., object], *args: Any
     ) -> None:
         self._letters.append((callback, args))
         if not self._announced:
@@ -191,12 +194,18 @@ class _Mailbox:
         while self._letters:
             callback, args = self._letters.popleft()
             try:
-                callback(*args)
+                if asyncio.iscoroutine(result := callback(*args)):
+                    self._tasks.add(task := asyncio.ensure_future(result))
+                    task.add_done_callback(self._tasks.discard)
             except Exception as error:
                 context = {"message": "on_progress failed", "exception": error}
                 asyncio.get_running_loop().call_exception_handler(context)
 
 
 async def _ask(approve: Callable[[Request], bool | Awaitable[bool]], request: Request) -> bool:
-    answer = await asyncio.to_thread(approve, request)  # A plain function may wait for a person.
+    # A plain function may wait long for a person, so it must not fill the loop's own executor.
+    thread = ThreadPoolExecutor(1)
+    asking = asyncio.get_running_loop().run_in_executor(thread, approve, request)
+    thread.shutdown(wait=False)
+    answer = await asking
     return await answer if inspect.isawaitable(answer) else answer

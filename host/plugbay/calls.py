@@ -120,7 +120,6 @@ class Request(NamedTuple):
     frozen_arguments: bytes | Stored = b""
     frozen_raw: bytes | Stored = b""
     frozen_records: bytes | Stored = b""
-    development: bool = False
 
     @property
     def arguments(self) -> Any:

@@ -14,7 +14,7 @@ from pathlib import Path
 import pluggy
 
 from plugbay import flow
-from plugbay.calls import Receipt, Status
+from plugbay.calls import Ended, Receipt, Request, Status
 from plugbay.dispatch.admission import Admission
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.dispatcher import Dispatcher
@@ -51,7 +51,7 @@ class Core:
         self.home = home
         self.scopes = Scopes(home)
         self.catalog = Catalog(home)
-        self.fences = Fences(home)
+        self.fences = Fences(home, self._wake_fenced)
         self.targets = Targets(self.catalog, home.locks, provided)
         self.admission = Admission(self.targets, self.fences, hooks.plugbay_before_call)
         self.sandbox = _sandbox(hooks)
@@ -62,10 +62,11 @@ class Core:
         )
         describe = partial(loading.describe, self.pool, starter)
         self.installer = Installer(home.hidden(), self.catalog, self._read_package, describe)
-        self.live: set[Call] = set()
+        self.live: dict[Call, int | None] = {}  # Each with its thread, if it runs inline.
         self._dispatcher = Dispatcher(home, Means(self.pool, starter, Turns(home.locks), home.fuse))
         self._hooks = hooks
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._shut = threading.Event()
         self._reactor: flow.Reactor | None = None
         self._unusable = ""
         self._recover()
@@ -83,22 +84,22 @@ class Core:
         """Dispatch in this thread if the call is alone, and with the others if not."""
         if self.live and not call.on_progress:
             return self._run_with_others(call)
-        self.live.add(call)
+        self.live[call] = threading.get_ident()
         try:
             self.check_open()
             return flow.run_inline(self._dispatcher.dispatch(call))
         finally:
-            self.live.discard(call)
+            del self.live[call]
 
     def submit(self, call: Call, done: Done) -> None:
         def finish(receipt: Receipt | None, error: BaseException | None) -> None:
-            self.live.discard(call)
+            del self.live[call]
             done(receipt, error)
 
         with self._lock:
             self.check_open()
             self._reactor = self._reactor or flow.Reactor()
-            self.live.add(call)
+            self.live[call] = None
         self._reactor.submit(self._dispatcher.dispatch(call), finish)
 
     def wake(self) -> None:
@@ -129,12 +130,11 @@ class Core:
         row = self.lookup(scope, call_id, conversation)
         if row is None or row.status not in (Status.PENDING, Status.RUNNING):
             return bool(here)
-        if row.status == Status.PENDING:
-            request, outcome = row.request(scope), Outcome.of(Status.CANCELLED, cancelled().error)
-            if flow.run_inline(rows.advance(scope, request, "pending", outcome)):
-                self.observe(outcome.receipt(request))
-                return True
-        if row.owner != self.home.owner:
+        if row.status == Status.PENDING and self._end_pending(
+            scope, row.request(scope), cancelled()
+        ):
+            return True
+        if not here or row.owner != self.home.owner:
             self.fences.cancel(row.key)
         return True
 
@@ -142,32 +142,60 @@ class Core:
         for call in self._live_in(scope, conversation):
             call.cancel(stopped())
         self.fences.stop(scope.track, scope.account, conversation)
+        for request in (row.request(scope) for row in rows.pending(scope)):
+            if self.fences.crossed(request, running=True):
+                self._end_pending(scope, request, stopped())
 
     def close(self) -> None:
         with self._lock:
-            if self._unusable:
-                return
-            self._unusable = "this host is closed"
+            if first := not self._unusable:
+                self._unusable = "this host is closed"
         _open_cores.discard(self)
-        while self.live:
-            for call in list(self.live):
-                abandon(call)
-            if self._reactor:
-                self._reactor.wake()
-            time.sleep(0.001)
-        if self._reactor:
-            self._reactor.close()
-        self.pool.close()
-        self.catalog.shelf.release_all()
-        with contextlib.suppress(OSError, JournalError):
-            self.catalog.sweep()
-            self.home.fuse.check()
-            spool.remove_leftovers(self.home, self.home.owner)
-        self.home.close()
+        if threading.get_ident() in list(self.live.values()):
+            # From a signal handler or a callback: the call below it must unwind first.
+            if first:
+                threading.Thread(target=self._shut_down).start()
+        elif first:
+            self._shut_down()
+        else:
+            self._shut.wait()
 
     def disown(self) -> None:
         self._unusable = "this host belongs to the process that this one was forked from"
         self.home.locks.close()  # Or it would look alive for as long as this fork lives.
+        self.live.clear()
+        self._lock, self._shut = threading.RLock(), threading.Event()
+        self._shut.set()
+
+    def _shut_down(self) -> None:
+        try:
+            while self.live:
+                for call in list(self.live):
+                    abandon(call)
+                if self._reactor:
+                    self._reactor.wake()
+                time.sleep(0.001)
+            if self._reactor:
+                self._reactor.close()
+            self.pool.close()
+            self.catalog.shelf.release_all()
+            with contextlib.suppress(OSError, JournalError):
+                self.catalog.sweep()
+                self.home.fuse.check()
+                spool.remove_leftovers(self.home, self.home.owner)
+            self.home.close()
+        finally:
+            self._shut.set()
+
+    def _end_pending(self, scope: Scope, request: Request, ended: Ended) -> bool:
+        outcome = Outcome.of(ended.status, ended.error)
+        if done := flow.run_inline(rows.advance(scope, request, "pending", outcome)):
+            self.observe(outcome.receipt(request))
+        return done
+
+    def _wake_fenced(self) -> None:
+        for call in list(self.live):
+            call.wake_if_fenced()
 
     def _live_in(self, scope: Scope, conversation: str | None) -> list[Call]:
         calls = (call for call in list(self.live) if call.scope.prefix == scope.prefix)

@@ -1,5 +1,6 @@
 """The hooks through which providers extend a host. Providers are trusted and run unconfined."""
 
+import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,16 @@ def plugbay_after_call(receipt: Receipt) -> None:
     """Observe a receipt once it is durable."""
 
 
+def _check_marked(provider: object) -> None:
+    """pluggy passes over an unmarked method, and a policy that is passed over allows everything."""
+    for name in dir(provider):
+        if name.startswith("plugbay_") and callable(getattr(provider, name)):
+            if not hasattr(getattr(provider, name), "plugbay_impl"):
+                raise TypeError(f"{name} is not marked with @plugbay.hookimpl")
+            if inspect.iscoroutinefunction(getattr(provider, name)):
+                raise TypeError(f"{name} is async, and hooks are plain functions")
+
+
 def load_providers(providers: Iterable[object], discover: bool) -> pluggy.PluginManager:
     """Later registrations come first: those given, then those discovered, then the built-in."""
     import importlib.metadata
@@ -81,7 +92,7 @@ def load_providers(providers: Iterable[object], discover: bool) -> pluggy.Plugin
     manager = pluggy.PluginManager("plugbay")
     manager.add_hookspecs(sys.modules[__name__])
     found = importlib.metadata.entry_points(group="plugbay")
-    name = ""
+    providers, name = list(providers), ""
     try:
         for entry in sorted(found, key=lambda entry: (entry.name != "builtin", entry.name)):
             if discover or entry.name == "builtin":
@@ -91,6 +102,9 @@ def load_providers(providers: Iterable[object], discover: bool) -> pluggy.Plugin
             name = repr(provider)
             manager.register(provider)
         manager.check_pending()
+        for provider in manager.get_plugins():
+            name = repr(provider)
+            _check_marked(provider)
     except Exception as error:
         culprit = "" if isinstance(error, pluggy.PluginValidationError) else f"{name}: "
         message = f"a provider cannot be loaded: {culprit}{error}"

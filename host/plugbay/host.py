@@ -1,5 +1,6 @@
 """The host, for programs that block."""
 
+import inspect
 import itertools
 import os
 import sys
@@ -46,6 +47,7 @@ class Host:
             raise SandboxError("sandbox_unavailable", message, "Use Linux.")
         if max_workers < 1 or idle_s <= 0:
             raise PlugbayError("invalid_option", "max_workers and idle_s must be above 0")
+        _check_plain_function("approve", approve)
         hooks = load_providers(providers, discover).hook
         self._approve = approve
         self._key_sources: list[KeySource] = list(itertools.chain(*hooks.plugbay_key_sources()))
@@ -83,6 +85,8 @@ class Host:
         """Call `package/tool`. Whatever goes wrong with the call comes back in its receipt."""
         core = self._core
         scope = core.scope(track, account)
+        if on_progress is not None:
+            _check_plain_function("on_progress", on_progress)
         call = core.admission.admit(
             scope, tool, arguments, records, documents, call_id, conversation, timeout
         )
@@ -90,6 +94,7 @@ class Host:
         receipt = core.observe(core.run(call))
         if receipt.status is Status.PENDING and self._approve:
             answer = {"approved": self._approve(receipt.request) is True}
+            core.check_open()
             step = core.admission.admit_answer(scope, receipt.id, answer, or_join=True)
             step.on_progress = on_progress
             return core.observe(core.run(step))
@@ -205,3 +210,9 @@ class Host:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _check_plain_function(option: str, function: object) -> None:
+    if function is not None and (not callable(function) or inspect.iscoroutinefunction(function)):
+        message = f"{option} must be a plain function, not {function!r:.60}"
+        raise PlugbayError("invalid_option", message, "AsyncHost takes an async one.")

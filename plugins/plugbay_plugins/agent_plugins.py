@@ -107,7 +107,9 @@ def _parse(path: Path) -> dict[str, Any]:
     except values.InexactValue as error:
         raise _invalid(str(error), error.hint) from None
     if violation := Validator(_MANIFEST).violation(manifest):
-        raise _invalid(str(violation), violation.hint)
+        is_entry = violation.pointer.endswith("/entry")
+        hint = 'Write "entry": "module:function".' if is_entry else violation.hint
+        raise _invalid(str(violation), hint)
     name = manifest["name"]
     if not re.fullmatch(r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]{0,62}[a-z0-9])?", name):
         hint = "Use up to 64 of a-z and 0-9, with single hyphens or dots between them."

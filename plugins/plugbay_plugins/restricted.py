@@ -10,8 +10,9 @@ import operator
 import types
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NoReturn
 
 from RestrictedPython.compile import compile_restricted_eval, compile_restricted_exec
 from RestrictedPython.Guards import (
@@ -120,6 +121,7 @@ def _namespace(root: Path, name: str) -> dict[str, Any]:
         return eval(_compiled(compile_restricted_eval, text, _source(root, name)), namespace)
 
     allowed = safe_builtins | {key: getattr(builtins, key) for key in _MORE_BUILTINS.split()}
+    allowed |= {key: partial(_refuse, key) for key in ("open", "getattr", "hasattr", "type")}
     namespace = {
         "__builtins__": allowed | {"__import__": import_},
         "__name__": f"restricted:{name}",
@@ -136,6 +138,10 @@ def _namespace(root: Path, name: str) -> dict[str, Any]:
         "_write_": _writable,
     }
     return namespace
+
+
+def _refuse(name: str, *args: object, **kwargs: object) -> NoReturn:
+    raise ToolError(f"the restricted runtime has no {name}()", code="restricted")
 
 
 def _import(root: Path, module: str, level: int, from_import: bool) -> Any:

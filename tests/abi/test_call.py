@@ -145,3 +145,9 @@ def test_a_kept_context_cannot_reach_a_later_call(host, install):
     """)
     assert host.call("pkg/keep").records == [{"n": 1}]
     assert "has ended" in host.call("pkg/keep").error.message
+
+
+def test_a_broken_progress_callback_does_not_cost_the_call(host, install, caplog):
+    install("def work(call: Call):\n    call.progress(1)\n    return 'done'")
+    assert host.call("pkg/work", on_progress=lambda progress: 1 / 0).value == "done"
+    assert "ZeroDivisionError" in caplog.text

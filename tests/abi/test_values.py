@@ -59,7 +59,14 @@ def test_text_that_would_change_is_refused(text, pointer, problem):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("7.50", 7.5), ("1E2", 100.0), ("0.10000000000000001", 0.1), ("-0.00", -0.0), ("1.0", 1.0)],
+    [
+        ("7.50", 7.5),
+        ("1E2", 100.0),
+        ("0.10000000000000001", 0.1),
+        ("-0.00", -0.0),
+        ("1.0", 1.0),
+        ("5.960464477539063e-8 ", 2**-24),
+    ],
 )
 def test_other_spellings_of_the_same_float_are_kept(text, value):
     assert repr(values.parse(text)) == repr(value)

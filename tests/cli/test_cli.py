@@ -51,15 +51,21 @@ def test_a_timesheet_from_install_to_journal(cli, tmp_path):
     done = cli(*call, "--out", "out", "--id", "nov")
     assert json.loads(done.stdout)["007"]["hours"] == 25.75
     saved = (tmp_path / "out/attendance.xlsx").read_bytes()
+    cli(*call, "--out", "out", "--id", "nov")
+    (tmp_path / "out/attendance.xlsx").write_text("edited")
     assert "already exists" in cli(*call, "--out", "out", code=3).stderr
+    assert (tmp_path / "out/attendance.xlsx").read_text() == "edited"
     cli("journal", "show", "nov", "--out", "again")
     assert (tmp_path / "again/attendance.xlsx").read_bytes() == saved
-    assert "nov" in cli("journal").stdout
+    assert "nov" in cli("journal", "--status", "completed").stdout
     first, _ = map(json.loads, cli("journal", "export", "--documents", "all").stdout.splitlines())
     assert (first["raw_arguments"], len(first["input_records"])) == ('{"month": "2026-11"}', 10)
     assert (tmp_path / "all/1/out-1/attendance.xlsx").read_bytes() == saved
     cli("journal", "prune", "--before", "0s", code=2)
-    assert cli("journal", "prune", "--before", "0s", "--yes").stdout == "Pruned 2 calls\n"
+    assert (
+        cli("journal", "prune", "--before", "0s", "--yes").stdout
+        == "Pruned 2 calls of the account 'default'\n"
+    )
     assert "call_pruned" in cli(*call, "--id", "nov", code=6).stderr
     assert json.loads(cli("journal", "verify", "--json").stdout) == {"calls": 2, "problems": []}
     cli("remove", "attendance-tally")
@@ -136,6 +142,7 @@ def test_backup_and_key_import(cli, tmp_path, monkeypatch):
     cli("call", "plugbay/tools", "--id", "kept")
     assert "key_inside_home" in cli("backup", "copy", "--key", "copy/key", code=3).stderr
     cli("backup", "copy", "--key", "copy.key")
+    assert "no home at" in cli("--home", "typo", "journal", "verify", code=3).stderr
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "elsewhere"))
     assert "key import" in cli("--home", "copy", "journal", code=3).stderr
     cli("--home", "copy", "key", "import", "copy.key")

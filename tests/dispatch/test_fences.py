@@ -1,8 +1,10 @@
 """Approvals, conversations, Stop and the epoch."""
 
+import contextlib
 import signal
 import subprocess
 
+import apsw
 import pytest
 
 from support import ending, eventually, marker, python
@@ -125,8 +127,43 @@ def test_stop_ends_what_runs_and_dispatches_nothing_more(host, open_host, queued
 
 
 def test_another_host_can_cancel(host, open_host, queued):
-    assert open_host().cancel("running")
-    assert [call.result().status for call in queued] == ["cancelled", "completed"]
+    for name, call in zip(("waiting", "running"), reversed(queued), strict=True):
+        assert open_host().cancel(name)
+        assert call.result().status == "cancelled"
+    assert order(host) == ""
+
+
+def test_stop_ends_its_conversations_pending_calls(host):
+    for name in "ab":
+        host.call("pkg/risky", {"name": name}, call_id=name, conversation=name)
+    host.stop(conversation="a")
+    assert [host.receipt(name).status for name in "ab"] == ["cancelled", "pending"]
+
+
+def test_a_cancel_that_beats_the_pending_row_is_not_forgotten(open_host, threads):
+    host = open_host(approve=lambda request: True)
+    with contextlib.closing(apsw.Connection(str(host.home / "local.db"))) as other:
+        other.execute("BEGIN IMMEDIATE")
+        call = threads.submit(host.call, "pkg/risky", {"name": "r"}, call_id="x")
+        eventually(lambda: host.cancel("x"))
+    assert (call.result().status, order(host)) == ("cancelled", "")
+
+
+def test_an_interrupted_loser_leaves_the_winners_row_alone(host, open_host, threads, monkeypatch):
+    loser, database = open_host(), type(host._core.home.catalog)
+    commit, winning = database.commit, []
+
+    def lose_and_be_interrupted(self, writes):
+        monkeypatch.setattr(database, "commit", commit)
+        winning.append(threads.submit(host.call, "pkg/hold", call_id="x"))
+        eventually(lambda: marker(host, "held"))
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(database, "commit", lose_and_be_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        loser.call("pkg/hold", call_id="x")
+    marker(host, "held").with_name("go").touch()
+    assert winning[0].result().status == "completed"
 
 
 def test_a_new_epoch_records_the_running_call_and_dispatches_no_older_one(host, open_host, queued):
@@ -153,4 +190,4 @@ def test_ctrl_c_settles_the_call_and_leaves_the_host_usable(host):
     with python(program, stderr=subprocess.STDOUT) as process:
         eventually(lambda: marker(host, "held"))
         process.send_signal(signal.SIGINT)
-        assert process.communicate()[0] == "interrupted\ncompleted\n"
+        assert process.communicate()[0] == "cancelled\ncompleted\n"

@@ -190,7 +190,14 @@ def test_documents_that_cannot_be_read_are_refused(host, tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    [{"track": "mars"}, {"account": ""}, {"call_id": "a\tb"}, {"call_id": 5}, {"timeout": 0}],
+    [
+        {"track": "mars"},
+        {"account": ""},
+        {"call_id": "a\tb"},
+        {"call_id": 5},
+        {"timeout": 0},
+        {"on_progress": 3},
+    ],
 )
 def test_a_bad_option_is_the_programs_mistake(host, option):
     with pytest.raises(plugbay.PlugbayError, match="invalid_option"):

@@ -74,9 +74,7 @@ def test_a_crash_with_a_possible_outside_effect_is_unknown(open_host):
 
 
 def test_recovery_spares_the_living(host, install, open_host):
-    install(
-        "def hang():\n    open(os.environ['PLUGIN_DATA'] + '/started', 'w')\n    time.sleep(60)"
-    )
+    install("def hang():\n    open(os.environ['PLUGIN_DATA'] + '/up', 'w')\n    time.sleep(60)")
     program = (
         "import plugbay; plugbay.Host().call('pkg/hang', call_id='x', documents=[('d', b'1')])"
     )

@@ -127,11 +127,20 @@ def test_imports_run_in_the_sandbox_at_install(install, tmp_path):
         ),
         ("os._exit(4)\ndef f(): pass", {}, "exited with code 4"),
         ("", {"tools": {"f": {"entry": "main:gone"}}}, "no function 'gone'"),
-        ("", {"tools": {"f": {"entry": "os:getcwd"}}}, "not from the package"),
+        ("", {"tools": {"f": {"entry": "os:getcwd"}}, "files": {"os.py": ""}}, "rename it"),
         ("def f(): pass", {"tools": {"f": {"runtime": "lua"}}}, "unknown_runtime"),
-        ("def f(): pass", {"tools": {"f": {"input": {"type": "nope"}}}}, "input schema of pkg/f"),
+        ("def f(): pass", {"tools": {"f": {"input": {"minimum": "1"}}}}, "input schema of pkg/f"),
         ("def f(): pass", {"tools": {"f": {"records": {"$ref": "other.json"}}}}, "never fetched"),
         ("def f(): pass", {"tools": {"f": {"riks": "high"}}}, 'riks.*Did you mean "risk"'),
+        ("def f(): pass", {"tools": {"f": {"records": {"type": "array"}}}}, "one record"),
+        ("", {"tools": {"f": {"entry": "main.f"}}}, "module:function"),
+        ("", {"tools": {"f": {"entry": "mian:f"}}}, "no mian.py"),
+        ("from plugbay import Call\ndef f(): pass", {}, "imports plugbay_abi"),
+        (
+            "from plugbay_abi import Keywords\nKeywords(max_length=1)\ndef f(): pass",
+            {},
+            "maxLength",
+        ),
         ("def f(): pass", {"abi": 2}, "abi: expected 1"),
         ("def f(): pass", {"name": "Not--Valid"}, "not a package name"),
         ("def f(): pass", {"name": "plugbay"}, "belongs to a provider"),
@@ -189,3 +198,14 @@ def test_a_home_and_key_in_the_source_folder_are_not_packaged(package, open_host
     host = open_host(source / "home", key_file=source / "key")
     host.install(source)
     assert host.call("pkg/files").value == ["main.py", "plugin.json"]
+
+
+def test_a_working_folder_and_its_unversioned_install_have_their_own_names(host, package):
+    source = package(
+        "def use(call):\n    call.store.get('k')", version=None, permissions={"store": True}
+    )
+    source = source.rename(source.with_name(os.fsdecode(b"not-utf-8-\xff")))
+    refs = host.install(source).ref, host.develop(source).ref
+    assert [host.call(f"{ref}/use").status for ref in refs] == ["failed", "completed"]
+    host.remove(refs[0])
+    assert (host.packages(), host.call(f"{refs[1]}/use").status) == ([], "completed")

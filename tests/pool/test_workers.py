@@ -288,3 +288,17 @@ def test_closing_cancels_what_runs_and_leaks_nothing(tools, open_host, threads):
     # SQLite keeps a closed file's descriptor while another connection here has it locked.
     kept = [file for file in psutil.Process().open_files() if file.path.endswith(".db")]
     assert psutil.Process().num_fds() - len(kept) <= before
+
+
+def test_closing_from_inside_a_call_does_not_hang(host, install):
+    install("def work(call: Call):\n    call.progress(1)\n    time.sleep(60)")
+    assert host.call("pkg/work", on_progress=lambda progress: host.close()).status == "cancelled"
+    host.close()
+    assert descendants() == []
+
+
+def test_a_dead_workers_inputs_are_gone_with_its_receipt(host, tools):
+    documents = [(f"private-{number}", b"x") for number in range(40)]
+    for _ in range(8):
+        assert host.call("pkg/segfault", documents=documents).status == "failed"
+        assert list(host.home.glob("hosts/*/*")) == []

@@ -42,6 +42,9 @@ def test_every_way_of_saving_gives_the_same_records(read, timesheet, form, name)
         (CLEAN + "013,a,2024-01-15,7,5\n", "row 4, column E: a value in a column that the header"),
         (CLEAN + '013,"open,2024-01-15,7\n' + FIRST, "bad_csv: row 4"),
         (CLEAN + "Total,,,15.5\n", "totals_row: row 4"),
+        (CLEAN + "Monthly total (Jan),,,15.5\nExported by HR\n", "totals_row: row 4"),
+        (HEADER + FIRST + "Subtotal,,,7.5\n" + SECOND, "totals_row: row 3"),
+        ("name,date,hours\na,2024-01-15,1\n", 'no column is headed "employee_id"'),
         (FIRST + HEADER + SECOND, "row 1 looks like a record, but is above the header (row 2)"),
         (FIRST + SECOND, 'Add a header row with "date", "employee_id", "hours"'),
         ("hours,Hours\n1,2\n", 'column A ("hours") and column B ("Hours") name the same field'),
@@ -53,7 +56,7 @@ def test_a_refusal_names_its_cause(refusal, timesheet, text, said):
 
 
 def test_locate_counts_rows_as_a_spreadsheet_does(read, timesheet):
-    file = read('Week 3\n\n,Employee ID,Hours\n,"0\n7",1\n\n,012,2\n', timesheet)
+    file = read('Week 3\n\n,Employee ID,Hours,Date\n,"0\n7",1\n\n,012,2\n', timesheet)
     assert file.locate(0) == "row 4"
     assert file.locate(1, "hours") == 'row 6, column C ("Hours")'
     assert file.locate(1, "date") == 'row 6, field "date"'
@@ -111,3 +114,7 @@ def test_what_the_csv_module_writes_is_read_back(read, rows, separator):
     csv.writer(saved := io.StringIO(), delimiter=separator).writerows([list(properties), *rows])
     records = read(saved.getvalue(), {"properties": properties}, decimal=".").records
     assert [tuple(each.values()) for each in records] == [(*r[:3], str(r[3])) for r in rows]
+
+
+def test_a_name_with_total_in_it_is_a_record(read, timesheet):
+    assert len(read(CLEAN + "Total Care,a,2024-01-15,4\n", timesheet).records) == 3

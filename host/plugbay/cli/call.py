@@ -1,5 +1,6 @@
 """`plugbay call`."""
 
+import codecs
 import dataclasses
 import os
 import re
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plugbay import Host, Receipt, Request, Status, Tool
+from plugbay import CallError, Host, Receipt, Request, Status, Tool
 from plugbay.cli import output, receipts
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import Exit, account_option, can_ask, json_option, open_host, track_option
@@ -100,10 +101,10 @@ def _read_arguments(arguments: str) -> bytes:
         return os.fsencode(arguments)
     try:
         with click.open_file(arguments.removeprefix("@"), "rb") as file:
-            text: bytes = file.read(VALUE_BYTES + 1)
+            text: bytes = file.read(VALUE_BYTES + 4)
     except OSError as error:
         raise click.FileError(arguments[1:], error.strerror) from None
-    return text
+    return text.removeprefix(codecs.BOM_UTF8)
 
 
 def _resolve_folder(host: Host, tool: str, activity: Activity) -> str:
@@ -134,7 +135,8 @@ def _located(receipt: Receipt, table: "RecordsFile") -> Receipt:
         return receipt
     field = found[2] and found[2].replace("~1", "/").replace("~0", "~")
     message = f"{table.locate(int(found[1]), field)}: {error.message}"
-    return dataclasses.replace(receipt, error=dataclasses.replace(error, message=message))
+    hint = "Fill it in." if error.hint.startswith("Add the key") else error.hint
+    return dataclasses.replace(receipt, error=CallError(error.code, message, hint))
 
 
 def _approved(request: Request) -> bool:

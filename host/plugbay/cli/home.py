@@ -8,7 +8,7 @@ import click
 from plugbay import PlugbayError
 from plugbay.cli import output
 from plugbay.cli.progress import Activity
-from plugbay.cli.shared import Exit, json_option, open_host
+from plugbay.cli.shared import Exit, json_option, open_existing_host, open_host
 
 _PATH = click.Path(path_type=Path)
 
@@ -49,7 +49,7 @@ def doctor(as_json: bool) -> None:
 @click.option("--key", "key_file", type=_PATH, required=True, help="Write the home's key here.")
 def backup(folder: Path, key_file: Path) -> None:
     """Copy the home to a new folder, even while it is in use."""
-    host = open_host()
+    host = open_existing_host()
     with Activity(f"Copying {host.home}"):
         host.backup(folder, key_file)
     output.say(
@@ -67,9 +67,5 @@ def key() -> None:
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def import_(file: Path) -> None:
     """Keep a backup's key on this machine, so that its home opens here."""
-    from plugbay.home.location import locate
-
-    home = locate(click.get_current_context().obj)
-    if not (home / "home.db").exists():
-        raise click.UsageError(f"there is no home at {home}. Name the backup's folder with --home.")
-    output.say(f"The key of {home} is now in the {open_host(key_file=file).keep_key()}.")
+    host = open_existing_host(key_file=file)
+    output.say(f"The key of {host.home} is now in the {host.keep_key()}.")

@@ -19,6 +19,7 @@ from plugbay.cli.shared import (
     account_option,
     can_ask,
     json_option,
+    open_existing_host,
     open_host,
     track_option,
 )
@@ -43,15 +44,16 @@ def _filters(all_accounts: bool, **filters: Any) -> dict[str, Any]:
     return filters | {"account": None} if all_accounts else filters
 
 
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def journal(context: click.Context, as_json: bool) -> None:
+class _ListByDefault(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
+            args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group(cls=_ListByDefault)
+def journal() -> None:
     """Read and keep the record of calls. Alone, it lists the latest."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_, as_json=as_json)
-    elif as_json:
-        raise click.UsageError(f"put --json after `{context.invoked_subcommand}`")
 
 
 @journal.command("list")
@@ -128,7 +130,7 @@ def show(
 )
 def export(folder: Path | None, **filters: Any) -> None:
     """Print every call, unsealed, as JSON Lines, oldest first."""
-    for line, receipt in enumerate(open_host().journal.export(**_filters(**filters)), 1):
+    for line, receipt in enumerate(open_existing_host().journal.export(**_filters(**filters)), 1):
         output.json_line(_with_inputs(receipt))
         if folder:
             for side, documents in (("in", receipt.request.documents), ("out", receipt.documents)):
@@ -143,7 +145,7 @@ def export(folder: Path | None, **filters: Any) -> None:
 @json_option
 def verify(as_json: bool) -> None:
     """Check that no row was altered, moved or removed."""
-    host = open_host()
+    host = open_existing_host()
     with Activity("Verifying") as activity:
         result = host.journal.verify(lambda count: activity.update(f"Verified {count:,} calls"))
     if as_json:
@@ -165,12 +167,13 @@ def verify(as_json: bool) -> None:
 def prune(before: str, yes: bool, as_json: bool, **filters: Any) -> None:
     """Erase the contents of old calls for good. Their ids still never run again."""
     cutoff = _moment(before)
-    question = f"Erase the contents of finished calls before {cutoff.astimezone():%Y-%m-%d %H:%M}?"
+    whose = "every account" if filters["all_accounts"] else f"the account {filters['account']!r}"
+    question = f"Erase the finished calls of {whose} before {cutoff.astimezone():%Y-%m-%d %H:%M}?"
     if not yes and not can_ask():
         raise click.UsageError(f"{question} Pass --yes to confirm.")
     if not yes and not click.confirm(question, err=True):
         sys.exit(Exit.CANCELLED)
-    host = open_host()
+    host = open_existing_host()
     with Activity("Pruning") as activity:
         count = host.journal.prune(
             cutoff, on_progress=lambda n: activity.update(f"Pruned {n:,}"), **_filters(**filters)
@@ -178,7 +181,7 @@ def prune(before: str, yes: bool, as_json: bool, **filters: Any) -> None:
     if as_json:
         output.json_line({"pruned": count})
     else:
-        output.say(f"Pruned {count:,} calls")
+        output.say(f"Pruned {count:,} calls of {whose}")
 
 
 def _moment(text: str) -> datetime:

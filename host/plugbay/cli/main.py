@@ -37,6 +37,10 @@ def main() -> None:
         sys.exit(Exit.USAGE)
     except click.Abort:
         sys.exit(Exit.INTERRUPTED)
+    except OSError as error:
+        output.say(f"{error}. Any call that was made is in the journal.", err=True, fg="red")
+        sys.stdout = None  # What it still buffers would fail again at exit.
+        sys.exit(Exit.HOST)
     except PlugbayError as error:
         output.failure(error, as_json="--json" in sys.argv)
         usage = isinstance(error, RecordsError) or error.code == "invalid_option"

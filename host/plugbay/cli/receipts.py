@@ -1,12 +1,13 @@
 """Showing a receipt, and saving its documents."""
 
+import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from plugbay import PlugbayError, Receipt, Status
+from plugbay import Document, PlugbayError, Receipt, Status
 from plugbay.cli import output
 
 _RECORDS_SHOWN = 20
@@ -29,10 +30,11 @@ def show(receipt: Receipt, out: Path | None) -> None:
     for name, steps in (("done", receipt.done), ("not done", receipt.undone)):
         if steps:
             output.say(f"{name}: {', '.join(steps)}", err=True)
+    ran = f" in {receipt.duration_ms:.1f} ms" if receipt.duration_ms else ""
+    how = " (replayed)" if receipt.replayed else ran
+    output.say(f"call {receipt.id}: {receipt.status}{how}", err=True, dim=True)
     if receipt.error:
         output.say(str(receipt.error), err=True, fg="red")
-    how = "replayed" if receipt.replayed else f"{receipt.duration_ms:.1f} ms"
-    output.say(f"{receipt.status} ({how}), call {receipt.id}", err=True, dim=True)
 
 
 def show_records(records: list[dict[str, Any]], *, err: bool = True) -> None:
@@ -48,15 +50,23 @@ def save_documents(receipt: Receipt, out: Path, overwrite: bool) -> None:
     scope = f"--track {receipt.track} --account {receipt.request.account}"
     scope = "" if scope == "--track local --account default" else f" {scope}"
     again = f"`plugbay journal show {receipt.id}{scope} --out DIR` saves its documents."
-    paths = [out / document.name for document in receipt.documents]
+    documents = [each for each in receipt.documents if not _is_saved(each, out / each.name)]
     try:
-        if not overwrite and (taken := next(filter(os.path.lexists, paths), None)):
-            raise FileExistsError(f"{taken} already exists, and --overwrite was not given")
-        for document in receipt.documents:
+        for path in () if overwrite else (out / document.name for document in documents):
+            if os.path.lexists(path):
+                raise FileExistsError(f"{path} already exists, and --overwrite was not given")
+        for document in documents:
             document.save(out, overwrite=True)
     except OSError as error:
         hint = f"The call {receipt.status} and nothing is lost: {again}"
         raise PlugbayError("not_saved", str(error), hint) from None
+
+
+def _is_saved(document: Document, path: Path) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == document.sha256
 
 
 def _cell(value: Any) -> str:

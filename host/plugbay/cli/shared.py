@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from plugbay import Host
+from plugbay import HomeError, Host
+from plugbay.home.location import locate
 
 
 class Exit(enum.IntEnum):
@@ -32,6 +33,15 @@ def open_host(**options: Any) -> Host:
     """A host on the chosen home, closed when the command ends."""
     context = click.get_current_context()
     return context.with_resource(Host(context.obj, **options))
+
+
+def open_existing_host(**options: Any) -> Host:
+    """For commands where a new, empty home at a mistyped path would pass for success."""
+    if not (home := locate(click.get_current_context().obj)).joinpath("home.db").exists():
+        raise HomeError(
+            "home_unusable", f"there is no home at {home}", "Check --home and PLUGBAY_HOME."
+        )
+    return open_host(**options)
 
 
 def can_ask() -> bool:

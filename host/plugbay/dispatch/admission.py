@@ -50,7 +50,9 @@ class Admission:
         """A call with a target can run, one with a refusal cannot, and one with neither repeats."""
         call = self._begin(scope, tool, call_id, conversation)
         if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise PlugbayError("invalid_option", f"timeout must be above 0, not {timeout!r}")
+            raise PlugbayError(
+                "invalid_option", f"timeout must be seconds above 0, not {timeout!r}"
+            )
         raw = frozen = frozen_records = records_digest = b""
         try:
             raw = inputs.raw_text(arguments)
@@ -96,8 +98,7 @@ class Admission:
         """
         row = rows.find_in(scope, call_id, conversation)
         try:
-            value, _ = inputs.freeze_arguments(answer, inputs.raw_text(answer))
-            inputs.check("invalid_answer", Validator(_ANSWER), value)
+            approved = _approval(answer)
             if row is None or (row.status != Status.PENDING and not or_join):
                 raise not_pending(call_id)
         except Ended as refusal:
@@ -105,7 +106,7 @@ class Admission:
             call.refusal = refusal
             return call
         call = Call(scope, row.request(scope), self._fences, b"")
-        call.approved, call.or_join = value["approved"], or_join
+        call.approved, call.or_join = approved, or_join
         try:
             call.target = self._targets.find_again(call.request)
             self._judge(call)
@@ -153,6 +154,16 @@ class Admission:
             call.ask = verdict.reason
 
 
+def _approval(answer: Arguments) -> bool:
+    try:
+        value, _ = inputs.freeze_arguments(answer, inputs.raw_text(answer))
+        inputs.check("invalid_answer", Validator(_ANSWER), value)
+    except Ended as refusal:
+        hint = 'Answer {"approved": true} or {"approved": false}.'
+        raise Ended("invalid_answer", refusal.error.message, hint) from None
+    return bool(value["approved"])
+
+
 def call_digest(package_digest: str, inputs_digest: bytes) -> str:
     return hashlib.sha256(package_digest.encode() + inputs_digest).hexdigest()
 
@@ -179,5 +190,4 @@ def _aim(
         arguments,
         raw,
         records,
-        package.development,
     )

@@ -28,7 +28,6 @@ class Call:
     pin = ""
     spool: Spool | None = None
     on_progress: Callable[[Progress], None] | None = None
-    owns_row = False
     abandoned = False
     started = 0.0
     _deadline = math.inf
@@ -39,6 +38,7 @@ class Call:
     def __init__(self, scope: Scope, request: Request, fences: Fences, rung: bytes) -> None:
         self.scope = scope
         self.request = request
+        self.claims: list[bytes] = []
         self._fences = fences
         self._rung = rung  # The bell as it was before the request's fences were read.
 
@@ -66,14 +66,15 @@ class Call:
     def watch(self) -> None:
         self._check(running=True)
         if time.monotonic() > self._deadline:
-            hint = 'Pass a longer timeout, or raise "timeout_s" under "limits" in the manifest.'
+            hint = "Pass a longer timeout."
+            if self.target and self.request.timeout == self.target.package.limits.timeout_s:
+                hint = 'That is the tool\'s limit: "timeout_s" under "limits" in a manifest.'
             raise Ended("timeout", f"the call ran over {self.request.timeout:g} s", hint)
 
     async def wait(self, gate: Gate[T], give_back: Callable[[T], None] | None = None) -> T:
         """Wait for what `gate` hands over, unless the call is cancelled first."""
         self._gate = gate
-        if self._cancellation:
-            gate.open(None)
+        self.wake_if_fenced()
         value = await gate.wait(give_back)
         self._gate = None
         if value is None:
@@ -81,10 +82,21 @@ class Call:
         assert value is not None
         return value
 
+    def wake_if_fenced(self) -> None:
+        """A queued call has no tick of its own, so the calls that do pass the news on."""
+        if gate := self._gate:
+            if not self._cancellation and self._rung != self._fences.bell[:]:
+                crossed = self._fences.crossed(self.request, running=True)
+                self._cancellation = self._cancellation or crossed
+            if self._cancellation:
+                gate.open(None)
+
     def _check(self, running: bool) -> None:
         if not self._cancellation and self._rung != self._fences.bell[:]:
             rung = self._fences.bell[:]
-            self._cancellation = self._fences.crossed(self.request, running=running)
+            crossed = self._fences.crossed(self.request, running=running)
+            self._cancellation = self._cancellation or crossed
+            self._fences.spread(rung)
             if running and self.started:  # Until it runs, the epoch still matters.
                 self._rung = rung
         if reason := self._cancellation:

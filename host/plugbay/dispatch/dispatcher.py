@@ -11,7 +11,7 @@ from plugbay.dispatch.admission import call_digest, not_pending
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.exchange import Exchange, Means
 from plugbay.dispatch.fences import cancelled
-from plugbay.errors import JournalError
+from plugbay.errors import JournalError, PlugbayError
 from plugbay.home.home import Home
 from plugbay.journal import recovery, rows
 from plugbay.journal.rows import PRUNED, Outcome, Row
@@ -19,7 +19,7 @@ from plugbay.packages.catalog import Shelved
 from plugbay.packages.model import picks
 
 _JOIN_INTERVAL_S = 0.002
-_APPROVAL_HINT = 'Answer with host.answer(id, {"approved": True}), or give the host an approver.'
+_ANSWER_IT = "Approve it with host.answer, or repeat the call with its --id on a terminal."
 
 
 class Dispatcher:
@@ -32,8 +32,8 @@ class Dispatcher:
             return await (self._begin(call) if call.approved is None else self._resume(call))
         except GeneratorExit:
             raise
-        except BaseException:
-            await self._settle_interrupted(call)
+        except BaseException as error:
+            await self._settle_interrupted(call, error)
             raise
         finally:
             if call.turns:
@@ -42,17 +42,25 @@ class Dispatcher:
     async def _begin(self, call: Call) -> Receipt:
         if call.refusal:
             return await self._refuse(call, call.refusal)
-        if call.target:
-            pending = None
-            if call.ask is not None:
-                pending = Outcome.of(
-                    Status.PENDING, CallError("needs_approval", call.ask, _APPROVAL_HINT)
-                )
-            call.owns_row = True  # If the commit is interrupted, it may well have happened.
-            call.owns_row = await rows.insert(call.scope, call.request, call.spool, pending)
-            if call.owns_row:
-                return pending.receipt(call.request) if pending else await self._run(call)
-        return await self._repeat(call)
+        if call.target is None:
+            return await self._repeat(call)
+        pending = None
+        if call.ask is not None:
+            pending = Outcome.of(Status.PENDING, CallError("needs_approval", call.ask, _ANSWER_IT))
+        if not await rows.insert(call.scope, call.request, call.spool, pending, call.claims):
+            return await self._repeat(call)
+        return await (self._suspend(call, pending) if pending else self._run(call))
+
+    async def _suspend(self, call: Call, pending: Outcome) -> Receipt:
+        """A cancel that came before the row did must not be forgotten with this step."""
+        try:
+            call.check_fences()
+        except Ended as ended:
+            outcome = Outcome.of(ended.status, ended.error)
+            if await rows.advance(call.scope, call.request, "pending", outcome):
+                return outcome.receipt(call.request)
+            return await self._join(call)
+        return pending.receipt(call.request)
 
     async def _resume(self, call: Call) -> Receipt:
         """The answer is committed first, and only one answer can move the row on."""
@@ -62,9 +70,7 @@ class Dispatcher:
             ended = call.refusal
         outcome = Outcome.of(ended.status, ended.error) if ended else Outcome.of(Status.RUNNING)
         outcome.details["approved"] = call.approved
-        call.owns_row = True
-        call.owns_row = await rows.advance(call.scope, call.request, "pending", outcome)
-        if not call.owns_row:
+        if not await rows.advance(call.scope, call.request, "pending", outcome, call.claims):
             if call.or_join:
                 return await self._join(call)
             return await self._refuse(call, not_pending(call.request.id))
@@ -105,7 +111,11 @@ class Dispatcher:
 
     async def _join(self, call: Call) -> Receipt:
         scope = call.scope
-        while (row := _row(call)).status == Status.RUNNING and not call.abandoned:
+        while (row := _row(call)).status == Status.RUNNING:
+            if call.abandoned:
+                raise PlugbayError(
+                    "host_closed", "the host closed while this call waited for its first run"
+                )
             self._home.fuse.check()
             if recovery.is_orphan(self._home, row):
                 await recovery.settle(scope, row)
@@ -124,12 +134,18 @@ class Dispatcher:
         await rows.insert(call.scope, request, None, outcome)
         return outcome.receipt(request)
 
-    async def _settle_interrupted(self, call: Call) -> None:
+    async def _settle_interrupted(self, call: Call, error: BaseException) -> None:
         """After Ctrl-C or an error in the host, leave no row that looks alive."""
         with contextlib.suppress(JournalError):
             _discard_spool(call)
-            if call.owns_row:
+            # An interrupted commit may have happened or not, and another call may have won the row.
+            row = rows.find(call.scope, call.request.key)
+            if row and row.sealed_receipt in call.claims:
                 outcome = recovery.interrupted(call.request, call.approved)
+                if isinstance(error, KeyboardInterrupt) and not call.request.outside_effects:
+                    outcome = Outcome.of(
+                        Status.CANCELLED, cancelled().error, approved=call.approved
+                    )
                 await rows.advance(call.scope, call.request, "running", outcome)
 
 

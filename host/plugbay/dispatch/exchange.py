@@ -1,6 +1,7 @@
 """Running one call in a sandboxed worker."""
 
 import contextlib
+import logging
 from collections import deque
 from dataclasses import dataclass, replace
 from functools import partial
@@ -143,7 +144,11 @@ class Exchange:
         self._progress = self._progress or deque(maxlen=limits.PROGRESS_KEPT)
         self._progress.append(progress)
         if self._call.on_progress:
-            self._call.on_progress(progress)
+            try:
+                self._call.on_progress(progress)
+            except Exception:  # A broken progress bar is no reason to lose the work.
+                logging.getLogger("plugbay").exception("on_progress failed")
+                self._call.on_progress = None
 
     async def _use_store(self, worker: Worker, op: str, head: Head, body: bytes) -> None:
         store = self._store or await self._open_store()
@@ -176,7 +181,7 @@ class Exchange:
         else:
             outcome = Outcome()
             outcome.value, outcome.frozen_value = emitted.parse(body), body
-            inputs.check("invalid_result", self._target.output, outcome.value)
+            inputs.check_result(self._target.output, outcome.value)
         if self._store:
             outcome.store_writes = self._store.writes()
         if self._emitted:
@@ -188,10 +193,15 @@ class Exchange:
         error: CallError | None = outcome.details.get("error")
         if not worker.reusable or (error and error.code in ("protocol_error", "memory_limit")):
             await worker.stop()
-        if self._call.request.documents:
-            with contextlib.suppress(FileNotFoundError):  # A dead worker's is removed for it.
+        if not worker.reusable:  # Its supervisor does this too, unless it was killed itself.
+            with contextlib.suppress(OSError):
+                await flow.offload(partial(folders.remove, worker.inputs.parent))
+        elif self._call.request.documents:
+            with contextlib.suppress(FileNotFoundError):  # It may have died just now.
                 await flow.offload(partial(folders.empty, worker.inputs))
         if logs := worker.logs.take():
             outcome.details["logs"] = logs
-            if error and not error.hint and NETWORK_REFUSED in logs:
-                outcome.details["error"] = replace(error, hint=_NETWORK_HINT)
+            if error and error.code == "tool_error" and NETWORK_REFUSED in logs:
+                outcome.details["error"] = replace(
+                    error, hint=f"{_NETWORK_HINT} {error.hint}".strip()
+                )

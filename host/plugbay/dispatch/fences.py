@@ -1,5 +1,7 @@
 """Stop, cancellation and the login epoch, as counters that every host on a home can see."""
 
+from collections.abc import Callable
+
 from plugbay.calls import Ended, Request, Status
 from plugbay.home.home import Home
 
@@ -7,7 +9,9 @@ _RAISE = "INSERT INTO fences VALUES (?, 1) ON CONFLICT DO UPDATE SET generation 
 
 
 class Fences:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        self._spread = b""
         self.bell = home.locks.bell
         self._home = home
         self._sealer = home.sealer("fences")
@@ -34,6 +38,11 @@ class Fences:
         if epoch != request.epoch and not running:
             return cancelled("stale_epoch", "the account signed in or out after this call was made")
         return cancelled() if self._read("cancel", request.key) else None
+
+    def spread(self, rung: bytes) -> None:
+        if rung != self._spread:
+            self._spread = rung
+            self._on_change()
 
     def new_epoch(self, account: str) -> int:
         self._raise("epoch", account)

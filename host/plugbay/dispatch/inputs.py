@@ -56,6 +56,12 @@ def check(code: str, validator: Validator | None, value: Any, place: tuple[int, 
         raise Ended(code, str(violation), violation.hint)
 
 
+def check_result(validator: Validator | None, value: Any) -> None:
+    if validator and (violation := validator.violation(value)):
+        hint = "The tool's result breaks its own output schema or return hint."
+        raise Ended("invalid_result", str(violation), hint)
+
+
 def canonical(value: Any) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
 
@@ -66,7 +72,9 @@ def freeze_records(
     """The records as lines of JSON arrays, and their digest (empty if there are none)."""
     if isinstance(records, str | bytes | Mapping) or not isinstance(records, Iterable):
         message = f"expected a list of records, got a {type(records).__name__}"
-        raise Ended("invalid_records", message, "Use plugbay.read_records to read a file.")
+        raise Ended(
+            "invalid_records", message, "For a file, pass plugbay.read_records(...).records."
+        )
     check_record_limits(len(records) if isinstance(records, list) else 0, 0)
     lines, digest, count = io.BytesIO(), hashlib.sha256(), 0
     rest = iter(records)
@@ -157,7 +165,7 @@ def _open(source: DocumentSource) -> tuple[str, str | None, int, Iterable[bytes]
                 problem = "is not a regular file" if path.exists() else "does not exist"
                 raise Ended("invalid_document", f"{str(path)!r} {problem}")
             return path.name, None, path.stat().st_size, _chunks(path)
-    message = f"a document is a path, a Document or (name, bytes), not {type(source).__name__}"
+    message = f"a document is a path, a Document or (name, bytes), not {source!r:.60}"
     raise Ended("invalid_document", message)
 
 

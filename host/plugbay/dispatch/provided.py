@@ -1,5 +1,6 @@
 """Running a provider's tool, in a thread of the host."""
 
+import inspect
 import threading
 import traceback
 from typing import Any
@@ -37,7 +38,12 @@ async def run(call: Call, target: Target, tool: ProviderTool) -> Outcome:
 def _run(call: Call, target: Target, tool: ProviderTool) -> Outcome:
     failed = Status.UNKNOWN if tool.outside_effects else Status.FAILED
     try:
-        return _completed(tool.function(call.request), target)
+        value = tool.function(call.request)
+        if inspect.iscoroutine(value):
+            import asyncio
+
+            value = asyncio.run(value)
+        return _completed(value, target)
     except ToolError as error:  # The provider's own word that nothing happened.
         return Outcome.of(Status.FAILED, CallError(error.code, error.message, error.hint))
     except Partial as partial:
@@ -58,5 +64,5 @@ def _completed(value: Any, target: Target) -> Outcome:
     except values.InexactValue as error:
         raise Ended("invalid_result", str(error), error.hint) from None
     outcome.value = values.parse(outcome.frozen_value)
-    inputs.check("invalid_result", target.output, outcome.value)
+    inputs.check_result(target.output, outcome.value)
     return outcome

@@ -52,7 +52,7 @@ class Targets:
         if request.package == PROVIDER and request.tool in self.provider_tools:
             return self.find(request.tool)
         for package in self._catalog.versions(name):
-            if (package.digest, package.development) == (request.package, request.development):
+            if (package.digest, package.version) == (request.package, request.version):
                 return self._target(package, tool)
         raise Ended("unknown_package", f"the version of {name} that this call named was removed")
 

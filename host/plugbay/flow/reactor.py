@@ -20,6 +20,7 @@ _Resumption = tuple[_Task, Any, BaseException | None]
 _Batch = list[tuple[_Task, Write]]
 
 _GATHER_S = 0.002
+_WORTH_WAITING_FOR = 2
 
 
 class Reactor:
@@ -27,6 +28,7 @@ class Reactor:
         self._ready: deque[_Resumption] = deque()
         self._tasks: set[Coroutine[Any, Any, Any]] = set()
         self._finished: deque[tuple[Done, Any, BaseException | None]] = deque()
+        self._just_sent: set[int] = set()
         self._polling: dict[int, _Task] = {}
         self._timers: list[tuple[float, int, _Task]] = []
         self._groups: dict[Committer, _GroupCommit] = {}
@@ -77,12 +79,16 @@ class Reactor:
     def _work(self) -> None:
         """Go on while there is work at hand, up to a limit: fewer, larger commits are faster."""
         until = time.monotonic() + _GATHER_S
+        self._just_sent.clear()
         while self._ready:
             for _ in range(len(self._ready)):
                 self._step(*self._ready.popleft())
             if not (self._polling or self._ready) or time.monotonic() > until:
                 return
-            self._collect(0)
+            # Under load it pays to wait a moment for the calls that were only just sent.
+            self._collect(
+                1 if len(self._just_sent) >= _WORTH_WAITING_FOR and not self._ready else 0
+            )
 
     def _step(self, task: _Task, value: Any, error: BaseException | None) -> None:
         coroutine, done = task
@@ -95,6 +101,8 @@ class Reactor:
             self._tasks.remove(coroutine)
             self._finished.append((done, None, failure))
         else:
+            if kind == POLL and value is not False:
+                self._just_sent.add(subject)
             self._suspend(task, kind, subject, detail)
 
     def _suspend(self, task: _Task, kind: int, subject: Any, detail: Any) -> None:
@@ -147,6 +155,7 @@ class Reactor:
 
     def _stop_polling(self, fd: int, ready: bool) -> None:
         self._poll.unregister(fd)
+        self._just_sent.discard(fd)
         self._ready.append((self._polling.pop(fd), ready, None))
 
     def _timeout_ms(self) -> float | None:

@@ -68,6 +68,7 @@ class Fuse:
 
 
 def create(path: Path, schema: str) -> None:
+    path.touch(0o600)  # SQLite gives its other files the same mode.
     with contextlib.closing(apsw.Connection(str(path))) as connection:
         connection.execute(
             f"""PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; BEGIN;

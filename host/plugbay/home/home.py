@@ -104,7 +104,8 @@ def _create(path: Path, sources: Sequence[KeySource]) -> None:
     draft = path / "new-home.db"
     if not draft.exists():
         _check_unused(path)
-    draft.write_bytes(b"")
+    draft.touch(0o600)
+    os.truncate(draft, 0)
     for stale in [*path.glob("new-home.db-*"), *path.glob("local.db*"), *path.glob("cloud.db*")]:
         stale.unlink()
     home_id = os.urandom(16).hex()
@@ -118,7 +119,6 @@ def _create(path: Path, sources: Sequence[KeySource]) -> None:
     secret = Sealer(key, "master").seal(os.urandom(KEY_BYTES), home_id)
     with contextlib.closing(Database(draft, Fuse())) as catalog:
         catalog.commit([[("INSERT INTO home VALUES (?, ?, ?)", (home_id, source.name, secret))]])
-    path.chmod(0o700)
     draft.rename(path / "home.db")
     keys.sync(path)
 

@@ -19,6 +19,9 @@ def locate(home: str | os.PathLike[str] | None) -> Path:
 
         chosen = platformdirs.user_data_dir("plugbay")
     path = Path(chosen).expanduser().resolve()
+    if not str(path).isprintable():
+        message = f"the home's path {str(path)!a} is not printable UTF-8"
+        raise HomeError("home_unusable", message, "Set PLUGBAY_HOME to another folder.")
     if _NETWORK.fullmatch(kind := _file_system(path)):
         raise HomeError(
             "network_home",

@@ -6,6 +6,7 @@ import hashlib
 import mmap
 import os
 import struct
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Locks:
     """
 
     def __init__(self, path: Path) -> None:
+        self._exclusive = threading.Lock()
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             if os.fstat(self._fd).st_size < _BELL_BYTES:
@@ -44,11 +46,13 @@ class Locks:
 
     @contextlib.contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
-        self._control(fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, name)
-        try:
-            yield
-        finally:
-            self.release(name)
+        """This one excludes other threads too."""
+        with self._exclusive:
+            self._control(fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, name)
+            try:
+                yield
+            finally:
+                self.release(name)
 
     def share(self, name: str) -> None:
         self._control(fcntl.F_OFD_SETLKW, fcntl.F_RDLCK, name)

@@ -115,6 +115,8 @@ class Journal:
         on_progress: Callable[[int], None] | None = None,
     ) -> int:
         """Erase the contents of finished calls made before `before`. Their ids stay used."""
+        if not isinstance(before, datetime):
+            raise PlugbayError("invalid_option", f"before must be a datetime, not {before!r:.60}")
         where = """at < ? AND status NOT IN ('running', 'pending', 'pruned')
             AND account = coalesce(?, account)"""
         self._settle()

@@ -14,6 +14,7 @@ from plugbay import calls, flow
 from plugbay.calls import CallError, Document, Progress, Receipt, Request, Status, Stored
 from plugbay.flow import Write
 from plugbay.home.database import Mergeable
+from plugbay.home.schema import UNCOMMON
 from plugbay.journal.scopes import Scope, check_name
 from plugbay.journal.spool import Blob, Spool
 
@@ -34,7 +35,7 @@ _UPDATE = Mergeable(
 # A request's JSON is these fields, by position. New ones go at the end.
 _KEPT = (
     *("conversation", "epoch", "stops", "version", "package", "digest", "risk"),
-    *("outside_effects", "timeout", "development", "documents"),
+    *("outside_effects", "timeout", "documents"),
 )
 _kept = operator.attrgetter(*_KEPT)
 _NAMES = {status: status.value for status in Status}
@@ -65,11 +66,15 @@ class Outcome:
 
 
 async def insert(
-    scope: Scope, request: Request, spool: Spool | None, outcome: Outcome | None = None
+    scope: Scope,
+    request: Request,
+    spool: Spool | None,
+    outcome: Outcome | None = None,
+    claims: list[bytes] | None = None,
 ) -> bool:
     """Commit a new call: as running, or with the `outcome` that it has without running.
 
-    False if its key is taken.
+    False if its key is taken. `claims` gets the sealed receipt first, to know the row by.
     """
     parts: Any = request.frozen_arguments, request.frozen_raw, request.frozen_records
     payload, spool = _pack(scope, _kept(request), parts, spool)
@@ -80,15 +85,21 @@ async def insert(
     else:
         status, owner = "running", scope.owner
         receipt = scope.sealer.seal(_NOTHING_YET, _place("receipt", request, status))
+    if claims is not None:
+        claims.append(receipt)
     row = request.key, scope.account, request.tool, request.at, status, owner, sealed, receipt
     if spool:
         return await _commit_with(spool, scope, [(_INSERT, row)])
     return await flow.commit(scope.database, [(_INSERT, row)])
 
 
-async def advance(scope: Scope, request: Request, was: str, outcome: Outcome) -> bool:
+async def advance(
+    scope: Scope, request: Request, was: str, outcome: Outcome, claims: list[bytes] | None = None
+) -> bool:
     """Commit a call's next status, with all that goes with it. False unless it `was` as said."""
     sealed, spool = _seal(scope, request, outcome)
+    if claims is not None:
+        claims.append(sealed)
     status = _NAMES[outcome.status]
     change = status, scope.owner if status == "running" else None, sealed, request.key, was
     write = [(_UPDATE, change), *outcome.store_writes]
@@ -245,3 +256,8 @@ def find_in(scope: Scope, call_id: str, conversation: str | None) -> Row | None:
     if row and conversation and row.status != PRUNED:
         return row if row.request(scope).conversation == conversation else None
     return row
+
+
+def pending(scope: Scope) -> list[Row]:
+    sql = f"SELECT {COLUMNS} FROM calls WHERE {UNCOMMON} AND status = 'pending' AND account = ?"
+    return [Row(*values) for values in scope.database.query(sql, scope.account)]

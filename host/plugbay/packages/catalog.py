@@ -72,8 +72,8 @@ class Catalog:
         self._home.locks.ring()
 
     def remove(self, packages: list[Package]) -> None:
-        sql = "DELETE FROM packages WHERE digest = ? AND (folder <> '') = ?"
-        self._home.catalog.commit([[(sql, (p.digest, p.development))] for p in packages])
+        sql = "DELETE FROM packages WHERE digest = ? AND version IS ?"
+        self._home.catalog.commit([[(sql, (p.digest, p.version))] for p in packages])
         self._home.locks.ring()
 
     def sweep(self) -> None:
@@ -95,7 +95,7 @@ class Catalog:
         names = self._home.catalog.query("SELECT DISTINCT name FROM packages WHERE folder = ''")
         if close := difflib.get_close_matches(name, [known for (known,) in names], 1):
             return f"Did you mean {close[0]}?"
-        return "Install it with `plugbay install PATH`."
+        return "`plugbay list` shows what is, and `plugbay install PATH` adds to it."
 
 
 def version_conflict(package: Package) -> PackageError:

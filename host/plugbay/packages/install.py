@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +13,7 @@ from plugbay.packages import environments, tree
 from plugbay.packages.catalog import Catalog, Shelved, version_conflict
 from plugbay.packages.model import LIMIT_CAPS, Limits, Package, Permissions, Tool
 from plugbay.validation import SchemaError, Validator
+from plugbay_abi.values import encodable
 
 Grant = bool | Callable[[Package], bool]
 OnStep = Callable[[str], None]
@@ -51,8 +53,14 @@ class Installer:
             copy = staging / "package"
             digest = tree.copy(source, copy, self.hidden)
             package = replace(
-                _capped(self.read(copy)), digest=digest, source=str(source), development=development
+                _capped(self.read(copy)),
+                digest=digest,
+                source=encodable(source),
+                development=development,
             )
+            if development:  # A version of its own, so that its name picks nothing else.
+                mark = hashlib.sha256(f"{package.source}\n{digest}".encode()).hexdigest()
+                package = replace(package, version=f"dev.{mark[:12]}")
             _check_schemas(package)
             earlier = self._earlier_install(package)
             granted = _granted(package, grant, earlier)
@@ -75,7 +83,10 @@ class Installer:
     def _current_snapshot(self, name: str, source: Path) -> Package | None:
         digest = tree.source_digest(source, self.hidden)
         for package in self.catalog.versions(name):
-            if package.development and (package.source, package.digest) == (str(source), digest):
+            if package.development and (package.source, package.digest) == (
+                encodable(source),
+                digest,
+            ):
                 return package
         return None
 
@@ -106,6 +117,13 @@ def _capped(package: Package) -> Package:
 
 def _check_schemas(package: Package) -> None:
     for tool in package.tools.values():
+        for part, kind in (("input", "arguments"), ("records", "one record")):
+            schema = getattr(tool, part)
+            if isinstance(schema, dict) and "object" not in str(schema.get("type", "object")):
+                message = f"the {part} schema of {package.name}/{tool.name} accepts no object"
+                raise PackageError(
+                    "invalid_schema", message, f"It describes {kind}: use type object."
+                )
         for part in ("input", "output", "records"):
             try:
                 if (schema := getattr(tool, part)) is not None:

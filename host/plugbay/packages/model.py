@@ -83,8 +83,7 @@ class Package:
     @property
     def ref(self) -> str:
         """Names exactly this package in `call`, `show` and `remove`."""
-        unversioned = self.development or self.version is None
-        return f"{self.name}@{self.digest[:12] if unversioned else self.version}"
+        return f"{self.name}@{self.version or self.digest[:12]}"
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Package":

@@ -16,7 +16,6 @@ _COMMENTS = r"(?:(?://|/\*|#)[^\r\n]*+\s*+)*+"
 _OPENING = re.compile(r"\s*+" + _COMMENTS + r"""(?:\{\s*["'}]|\[\s*(?:[\[\]{"]|[-.\d]+\s*,))""")
 _TABLE_OPENING = re.compile(r"(?![\[{])[^{]*[,;\t|]")
 _SECOND_VALUE = re.compile(r"\s*+\{[^\r\n]*\}[ \t]*[\r\n]\s*+[^,\]}]")
-_SYNTAX_HINT = "JSON allows no comments, no single quotes and no comma after the last item."
 
 
 def is_json(text: str, suffix: str) -> bool:
@@ -53,10 +52,11 @@ def _lines(text: str) -> tuple[list[Any], Places]:
 
 def _unwrap(document: Any, columns: Columns) -> list[Any]:
     """Take the array out of `{"rows": [...]}` when the schema shows that this is no record."""
-    if isinstance(document, dict) and len(document) == 1 and columns.names:
-        [(key, value)] = document.items()
-        if isinstance(value, list) and key not in columns.names:
-            return value
+    if isinstance(document, dict) and columns.names and document.keys().isdisjoint(columns.names):
+        arrays = [value for value in document.values() if isinstance(value, list)]
+        # Other keys may be a count or a date, but only if it cannot be a record itself.
+        if len(arrays) == 1 and (len(document) == 1 or columns.required):
+            return arrays[0]
     return document if isinstance(document, list) else [document]
 
 
@@ -69,4 +69,4 @@ def _parse(text: str, line: str) -> Any:
             place, pointer = f"record {int(item[1]) + 1}", item[2] or ""
         problem = error.problem.replace("at line 1, ", "at ") if line else error.problem
         message = ": ".join(filter(None, (place, pointer, problem)))
-        raise RecordsError("bad_json", message, error.hint or _SYNTAX_HINT) from None
+        raise RecordsError("bad_json", message, error.hint) from None

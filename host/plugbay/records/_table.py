@@ -1,6 +1,5 @@
 """Turns a grid into records, column by column."""
 
-import re
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -9,15 +8,13 @@ from operator import itemgetter
 from typing import Any
 
 from plugbay.errors import RecordsError
-from plugbay.records import _bounds
+from plugbay.records import _bounds, _totals
 from plugbay.records._cells import ABSENT, ColumnReader
 from plugbay.records._evidence import Ambiguous
 from plugbay.records._file import Places, RecordsFile, column_name, quote
 from plugbay.records._grid import Cell, CellProblem, Conventions, Grid, Row, is_filled
 from plugbay.records._header import SEARCHED_ROWS, find_header, width
 from plugbay.records._schema import Columns, Shape
-
-_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -37,9 +34,12 @@ def read_table(grid: Grid, schema: Columns, conventions: Conventions) -> Records
     _bounds.check_count(len(body.rows))
     _check_unnamed(grid, header, body)
     _check_above(grid, header, columns, conventions)
-    _check_totals(body)
+    _check_required(grid, header, schema, columns)
+    _totals.check_last_row(body)
+    records = _records(body, columns, conventions)
+    _totals.check_sums(body, records)
     places = Places("row", body.numbers, {each.key: each.name for each in columns}, grid.sheet)
-    return RecordsFile(_records(body, columns, conventions), places)
+    return RecordsFile(records, places)
 
 
 def _header_index(grid: Grid, schema: Columns) -> int:
@@ -121,17 +121,12 @@ def _could_be_record(row: Row, columns: list[_Column], conventions: Conventions)
     return True
 
 
-def _check_totals(body: Grid) -> None:
-    if len(body.rows) < 2:
-        return
-    label, *rest = filter(is_filled, body.rows[-1])
-    if not (isinstance(label, str) and _TOTAL.fullmatch(label.strip()) and rest):
-        return
-    if not any(isinstance(cell, str) and re.search(r"[^\W\d]{2}", cell) for cell in rest):
+def _check_required(grid: Grid, header: int, schema: Columns, columns: list[_Column]) -> None:
+    if missing := sorted(set(schema.required) - {column.key for column in columns}):
         raise RecordsError(
-            "totals_row",
-            f"{body.place(-1)} starts with {quote(label)} and looks like a row of totals",
-            "Delete it or, if it is a record, move it above another row.",
+            "bad_header",
+            f"{grid.place(header)}: no column is headed {', '.join(map(quote, missing))}",
+            f"Rename or add one. The headings are {', '.join(quote(c.key) for c in columns[:20])}.",
         )
 
 
