@@ -194,7 +194,7 @@ class _Mailbox:
         while self._letters:
             callback, args = self._letters.popleft()
             try:
-                if asyncio.iscoroutine(result := callback(*args)):
+                if (result := callback(*args)) and asyncio.iscoroutine(result):
                     self._tasks.add(task := asyncio.ensure_future(result))
                     task.add_done_callback(self._tasks.discard)
             except Exception as error:

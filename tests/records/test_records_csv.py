@@ -59,7 +59,7 @@ def test_locate_counts_rows_as_a_spreadsheet_does(read, timesheet):
     file = read('Week 3\n\n,Employee ID,Hours,Date\n,"0\n7",1\n\n,012,2\n', timesheet)
     assert file.locate(0) == "row 4"
     assert file.locate(1, "hours") == 'row 6, column C ("Hours")'
-    assert file.locate(1, "date") == 'row 6, field "date"'
+    assert file.locate(1, "name") == 'row 6, field "name"'
 
 
 @pytest.mark.parametrize(

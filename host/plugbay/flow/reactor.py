@@ -20,7 +20,6 @@ _Resumption = tuple[_Task, Any, BaseException | None]
 _Batch = list[tuple[_Task, Write]]
 
 _GATHER_S = 0.002
-_WORTH_WAITING_FOR = 2
 
 
 class Reactor:
@@ -85,10 +84,8 @@ class Reactor:
                 self._step(*self._ready.popleft())
             if not (self._polling or self._ready) or time.monotonic() > until:
                 return
-            # Under load it pays to wait a moment for the calls that were only just sent.
-            self._collect(
-                1 if len(self._just_sent) >= _WORTH_WAITING_FOR and not self._ready else 0
-            )
+            # It pays to wait a moment for the calls that were only just sent.
+            self._collect(1 if self._just_sent and not self._ready else 0)
 
     def _step(self, task: _Task, value: Any, error: BaseException | None) -> None:
         coroutine, done = task

@@ -68,6 +68,8 @@ class Pool:
 
     def give_back(self, slot: Slot) -> None:
         with self._lock:
+            if self._pass_straight_on(slot):
+                return
             self._vacate(slot)
             while self._waiting and self._serve_next():
                 pass
@@ -86,6 +88,13 @@ class Pool:
         if self._janitor:
             self._janitor.join()
         self.retire(lambda slot: True)
+
+    def _pass_straight_on(self, slot: Slot) -> bool:
+        """The usual case under load: only its own kind waits, so no count changes."""
+        queue = self._waiting.get(slot.kind)
+        if not queue or len(queue) == 1 or len(self._waiting) > 1 or self._busy > self._unreserved:
+            return False
+        return bool(slot.worker and slot.worker.reusable and queue.popleft().open(slot))
 
     def _share(self, kind: Kind) -> int:
         return self._busy_by_package[kind.package]
