@@ -79,12 +79,12 @@ async def in_flight(host, mcp, folder):
 
     rate = await in_rounds(
         {
-            "ours": lambda: per_second(ours, 64, 200),
+            "ours": lambda: per_second(ours, 64, 150),
             "threads": threads,
             "mcp": lambda: per_second(lambda: mcp("add", SUM), 64, 15),
             "mcp async": lambda: per_second(lambda: mcp("add_async", SUM), 64, 15),
         },
-        rounds=5,
+        rounds=9,
     )
     report("64 in flight", rate["ours"], "MCP SDK", rate["mcp"], "/s", 10)
     report("64 in flight", rate["ours"], "MCP SDK, `async def` tool", rate["mcp async"], "/s")
@@ -104,7 +104,7 @@ async def records(host, mcp, folder):
             "ours": lambda: median_ms(ours, 20),
             "mcp": lambda: async_median_ms(lambda: mcp("totals", {"rows": rows}), 10),
         },
-        rounds=5,
+        rounds=9,
     )
     report("10,000 records in, totals out", ms["ours"], "MCP SDK", ms["mcp"], "ms", 5)
 

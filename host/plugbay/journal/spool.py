@@ -52,6 +52,7 @@ class Spool:
     def __init__(self, scope: Scope) -> None:
         self.id = f"{scope.owner}/{next(_numbers)}"
         self.size = 0
+        self.has_documents = False
         self._scope = scope
         self._path = scope.spools / self.id
 
@@ -72,10 +73,13 @@ class Spool:
         return Blob(self._scope, self.id, start, self.size)
 
     def sync(self) -> None:
-        with self._scope.database.fuse.guarding():
-            if self.size:
-                keys.sync(self._path)
-                keys.sync(self._path.parent)
+        if not self.size:
+            return
+        with self._scope.database.fuse.guarding(), open(self._path, "rb", buffering=0) as file:
+            os.fdatasync(file.fileno())
+            keys.sync(self._path.parent)
+            if not self.has_documents:  # It is seldom read again, and its pages serve the next.
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def adoption(self) -> tuple[str, tuple[str]]:
         return "INSERT INTO spools VALUES (?)", (self.id,)
@@ -91,6 +95,7 @@ class Spool:
 
 class DocumentWriter:
     def __init__(self, spool: Spool, name: str, media_type: str | None) -> None:
+        spool.has_documents = True
         self._spool = spool
         self._name = name
         self._media_type = media_type or _guess_media_type(name)
