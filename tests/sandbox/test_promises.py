@@ -1,6 +1,7 @@
 """The doctor's probes are the tests of the promises, so they are run under every condition."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -10,10 +11,12 @@ import pytest
 import uv
 
 import plugbay
+import plugbay_abi
+import plugbay_plugins
 from plugbay.doctor import examine
 from plugbay_abi import folders
 from plugbay_plugins.linux.backend import LinuxSandbox
-from support import ROOT, ending, output_of, python
+from support import ending, output_of, python
 
 
 class Offering:
@@ -81,33 +84,24 @@ def test_a_kernel_that_cannot_keep_a_promise_runs_nothing(host, install, syscall
 
 @pytest.mark.skipif(os.getuid() != 0, reason="the other tests already run as an ordinary user")
 def test_it_works_as_an_ordinary_user():
-    version = f"python3.{sys.version_info.minor}"
+    """Root's environment is closed to others, so the user gets a copy of it."""
     nobody = {"user": 65534, "group": 65534, "extra_groups": [], "cwd": "/"}
-    sources = [sysconfig.get_path("purelib"), *(str(ROOT / r) for r in ("abi", "host", "plugins"))]
+    interpreters = sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"
+    usable = (i for i in interpreters if subprocess.call(["test", "-x", i], **nobody) == 0)
+    if not (interpreter := next(usable, None)):
+        pytest.skip("no other user can run this version of Python")
     folder = tempfile.mkdtemp()
-    os.chown(folder, 65534, 65534)
-    environment = {"HOME": folder, "PYTHONPATH": ":".join(sources), "PATH": "/usr/bin:/bin"}
-    finder = f"import uv; uv.find_uv_bin = lambda: {uv.find_uv_bin()!r}"
     try:
-        for interpreter in (sys.executable, f"/usr/bin/{version}"):
-            try:
-                subprocess.run(
-                    [interpreter, "-c", "import plugbay"], env=environment, check=True, **nobody
-                )
-            except (OSError, subprocess.CalledProcessError):
-                continue
-            command = [
-                interpreter,
-                "-c",
-                f"{finder}; from plugbay.cli import main; main()",
-                "doctor",
-            ]
-            done = subprocess.run(
-                command, env=environment, capture_output=True, text=True, **nobody
-            )
-            assert done.stdout.count("ok  ") == 6, done.stdout + done.stderr
-            return
-        pytest.skip("no other user can read this interpreter and its packages")
+        os.chown(folder, 65534, 65534)
+        tools = shutil.ignore_patterns("mypy*", "hypothesis*", "pip", "__pycache__")
+        shutil.copytree(sysconfig.get_path("purelib"), f"{folder}/lib", ignore=tools)
+        for module in (plugbay, plugbay_abi, plugbay_plugins):
+            shutil.copytree(*module.__path__, f"{folder}/lib/{module.__name__}", dirs_exist_ok=True)
+        program = f"import uv; uv.find_uv_bin = lambda: {shutil.copy(uv.find_uv_bin(), folder)!r}"
+        command = [interpreter, "-c", f"{program}; from plugbay.cli import main; main()", "doctor"]
+        environment = {"HOME": folder, "PYTHONPATH": f"{folder}/lib", "PATH": "/usr/bin:/bin"}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, **nobody)
+        assert done.stdout.count("ok  ") == 6, done.stdout + done.stderr
     finally:
         folders.remove(folder)
 
