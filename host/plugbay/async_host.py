@@ -11,7 +11,6 @@ from functools import partial
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from plugbay.calls import Progress, Receipt, Request, Status
-from plugbay.core import abandon
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.inputs import Arguments, DocumentSource
 from plugbay.host import Host, StrPath
@@ -125,12 +124,12 @@ class AsyncHost:
         if on_progress:
             call.on_progress = partial(mailbox.post, loop, on_progress)
         waiter = _Waiter(loop)
-        self._core.submit(call, partial(mailbox.post, loop, waiter.finish))
-        mailbox.wake_soon(loop, self._core.wake)
+        self._core.flights.submit(call, partial(mailbox.post, loop, waiter.finish))
+        mailbox.wake_soon(loop, self._core.flights.wake)
         try:
             return self._core.observe(await waiter.future)
         except asyncio.CancelledError:
-            abandon(call)
+            call.abandon()
             with contextlib.suppress(Exception):
                 self._core.observe(await waiter.again())
             raise

@@ -6,7 +6,6 @@ import itertools
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
@@ -16,14 +15,13 @@ import pluggy
 from plugbay import flow
 from plugbay.calls import Ended, Receipt, Request, Status
 from plugbay.dispatch.admission import Admission
-from plugbay.dispatch.call import Call
 from plugbay.dispatch.dispatcher import Dispatcher
 from plugbay.dispatch.exchange import Means
 from plugbay.dispatch.fences import Fences, cancelled, stopped
+from plugbay.dispatch.flights import Flights
 from plugbay.dispatch.targets import Targets
 from plugbay.dispatch.turns import Turns
-from plugbay.errors import JournalError, PackageError, PlugbayError, SandboxError
-from plugbay.flow.reactor import Done
+from plugbay.errors import JournalError, PackageError, SandboxError
 from plugbay.home.home import Home
 from plugbay.journal import recovery, rows, spool
 from plugbay.journal.rows import Outcome
@@ -51,61 +49,23 @@ class Core:
         self.home = home
         self.scopes = Scopes(home)
         self.catalog = Catalog(home)
-        self.fences = Fences(home, self._wake_fenced)
+        self.pool, starter = _pool(home, hooks, max_workers, idle_s)
+        means = Means(self.pool, starter, Turns(home.locks), home.fuse)
+        self.flights = Flights(Dispatcher(home, means))
+        self.check_open = self.flights.check_open
+        self.fences = Fences(home, self.flights.wake_fenced)
         self.targets = Targets(self.catalog, home.locks, provided)
         self.admission = Admission(self.targets, self.fences, hooks.plugbay_before_call)
-        self.sandbox = _sandbox(hooks)
-        self.pool = Pool(max_workers, idle_s, self.sandbox.close)
-        runtimes = itertools.chain(*reversed(hooks.plugbay_runtimes()))
-        starter = Starter(
-            home, self.sandbox, {runtime.name: runtime.loader for runtime in runtimes}
-        )
         describe = partial(loading.describe, self.pool, starter)
         self.installer = Installer(home.hidden(), self.catalog, self._read_package, describe)
-        self.live: dict[Call, int | None] = {}  # Each with its thread, if it runs inline.
-        self._dispatcher = Dispatcher(home, Means(self.pool, starter, Turns(home.locks), home.fuse))
         self._hooks = hooks
-        self._lock = threading.RLock()
         self._shut = threading.Event()
-        self._reactor: flow.Reactor | None = None
-        self._unusable = ""
         self._recover()
         _open_cores.add(self)
 
     def scope(self, track: str, account: str) -> Scope:
         self.check_open()
         return self.scopes[track, account]
-
-    def check_open(self) -> None:
-        if self._unusable:
-            raise PlugbayError("host_closed", self._unusable, "Open a new host.")
-
-    def run(self, call: Call) -> Receipt:
-        """Dispatch in this thread if the call is alone, and with the others if not."""
-        if self.live and not call.on_progress:
-            return self._run_with_others(call)
-        self.live[call] = threading.get_ident()
-        try:
-            self.check_open()
-            return flow.run_inline(self._dispatcher.dispatch(call))
-        finally:
-            del self.live[call]
-
-    def submit(self, call: Call, done: Done) -> None:
-        def finish(receipt: Receipt | None, error: BaseException | None) -> None:
-            del self.live[call]
-            done(receipt, error)
-
-        with self._lock:
-            self.check_open()
-            self._reactor = self._reactor or flow.Reactor()
-            self.live[call] = None
-        self._reactor.submit(self._dispatcher.dispatch(call), finish)
-
-    def wake(self) -> None:
-        """Start on what was submitted."""
-        if self._reactor and not self._unusable:
-            self._reactor.wake()
 
     def observe(self, receipt: Receipt) -> Receipt:
         """The receipt is already true, so a failing observer must not keep it from the caller."""
@@ -124,22 +84,21 @@ class Core:
         return row
 
     def cancel(self, scope: Scope, call_id: str, conversation: str | None) -> bool:
-        here = [call for call in self._live_in(scope, conversation) if call.request.id == call_id]
+        here = [call for call in self.flights.of(scope, conversation) if call.request.id == call_id]
         for call in here:
             call.cancel(cancelled())
         row = self.lookup(scope, call_id, conversation)
         if row is None or row.status not in (Status.PENDING, Status.RUNNING):
             return bool(here)
-        if row.status == Status.PENDING and self._end_pending(
-            scope, row.request(scope), cancelled()
-        ):
+        is_pending = row.status == Status.PENDING
+        if is_pending and self._end_pending(scope, row.request(scope), cancelled()):
             return True
         if not here or row.owner != self.home.owner:
             self.fences.cancel(row.key)
         return True
 
     def stop(self, scope: Scope, conversation: str | None) -> None:
-        for call in self._live_in(scope, conversation):
+        for call in self.flights.of(scope, conversation):
             call.cancel(stopped())
         self.fences.stop(scope.track, scope.account, conversation)
         for request in (row.request(scope) for row in rows.pending(scope)):
@@ -147,11 +106,9 @@ class Core:
                 self._end_pending(scope, request, stopped())
 
     def close(self) -> None:
-        with self._lock:
-            if first := not self._unusable:
-                self._unusable = "this host is closed"
+        first = self.flights.refuse_more()
         _open_cores.discard(self)
-        if threading.get_ident() in list(self.live.values()):
+        if self.flights.has_one_in_this_thread():
             # From a signal handler or a callback: the call below it must unwind first.
             if first:
                 threading.Thread(target=self._shut_down).start()
@@ -161,22 +118,15 @@ class Core:
             self._shut.wait()
 
     def disown(self) -> None:
-        self._unusable = "this host belongs to the process that this one was forked from"
-        self.home.locks.close()  # Or it would look alive for as long as this fork lives.
-        self.live.clear()
-        self._lock, self._shut = threading.RLock(), threading.Event()
+        """In a fork, which must neither use this host nor keep it looking alive."""
+        self.flights.disown()
+        self.home.locks.close()
+        self._shut = threading.Event()
         self._shut.set()
 
     def _shut_down(self) -> None:
         try:
-            while self.live:
-                for call in list(self.live):
-                    abandon(call)
-                if self._reactor:
-                    self._reactor.wake()
-                time.sleep(0.001)
-            if self._reactor:
-                self._reactor.close()
+            self.flights.end_all()
             self.pool.close()
             self.catalog.shelf.release_all()
             with contextlib.suppress(OSError, JournalError):
@@ -192,35 +142,6 @@ class Core:
         if done := flow.run_inline(rows.advance(scope, request, "pending", outcome)):
             self.observe(outcome.receipt(request))
         return done
-
-    def _wake_fenced(self) -> None:
-        for call in list(self.live):
-            call.wake_if_fenced()
-
-    def _live_in(self, scope: Scope, conversation: str | None) -> list[Call]:
-        calls = (call for call in list(self.live) if call.scope.prefix == scope.prefix)
-        return [call for call in calls if conversation in (None, call.request.conversation)]
-
-    def _run_with_others(self, call: Call) -> Receipt:
-        ended: list[tuple[Receipt, BaseException | None]] = []
-        waiting = threading.Lock()
-        waiting.acquire()
-
-        def done(receipt: Receipt, error: BaseException | None) -> None:
-            ended.append((receipt, error))
-            waiting.release()
-
-        self.submit(call, done)
-        self.wake()
-        try:
-            waiting.acquire()
-        except BaseException:
-            abandon(call)
-            raise
-        receipt, error = ended[0]
-        if error:
-            raise error
-        return receipt
 
     def _recover(self) -> None:
         recovery.recover(self.home, self.scopes)
@@ -239,18 +160,14 @@ class Core:
         return package
 
 
-def abandon(call: Call) -> None:
-    """Its caller has gone: cancel it, or if it only waits for another call, stop waiting."""
-    call.abandoned = True
-    call.cancel(cancelled())
-
-
-def _sandbox(hooks: pluggy.HookRelay) -> Sandbox:
+def _pool(home: Home, hooks: pluggy.HookRelay, size: int, idle_s: float) -> tuple[Pool, Starter]:
     sandbox: Sandbox | None = hooks.plugbay_sandbox()
     if sandbox is None:
         message = "no provider has a sandbox for this platform, and no package runs unconfined"
         raise SandboxError("sandbox_unavailable", message, "Use Linux.")
-    return sandbox
+    runtimes = itertools.chain(*reversed(hooks.plugbay_runtimes()))  # The first provider's win.
+    loaders = {runtime.name: runtime.loader for runtime in runtimes}
+    return Pool(size, idle_s, sandbox.close), Starter(home, sandbox, loaders)
 
 
 @atexit.register

@@ -91,13 +91,13 @@ class Host:
             scope, tool, arguments, records, documents, call_id, conversation, timeout
         )
         call.on_progress = on_progress
-        receipt = core.observe(core.run(call))
+        receipt = core.observe(core.flights.run(call))
         if receipt.status is Status.PENDING and self._approve:
             answer = {"approved": self._approve(receipt.request) is True}
             core.check_open()
             step = core.admission.admit_answer(scope, receipt.id, answer, or_join=True)
             step.on_progress = on_progress
-            return core.observe(core.run(step))
+            return core.observe(core.flights.run(step))
         return receipt
 
     def answer(
@@ -114,7 +114,7 @@ class Host:
         step = core.admission.admit_answer(
             core.scope(track, account), call_id, answer, conversation
         )
-        return core.observe(core.run(step))
+        return core.observe(core.flights.run(step))
 
     def receipt(
         self,

@@ -43,7 +43,7 @@ STANDARD = """
         with tarfile.open("a.tar", "w") as archive:
             archive.add("a")
         with tarfile.open("a.tar") as archive:
-            archive.extractall("untarred", filter="data")
+            archive.extractall("untarred")
         shell("mkdir sh && tar xpf a.tar -C sh && cp -p a/b/file cp && touch -m cp")
         with zipfile.ZipFile("a.zip", "w") as archive:
             archive.write(os.environ["HOME"])

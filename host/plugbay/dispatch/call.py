@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from plugbay.calls import Ended, Progress, Request
-from plugbay.dispatch.fences import Fences
+from plugbay.dispatch.fences import Fences, cancelled
 from plugbay.dispatch.targets import Target
 from plugbay.flow import Gate
 from plugbay.journal.scopes import Scope
@@ -48,6 +48,11 @@ class Call:
         if gate := self._gate:
             gate.open(None)
 
+    def abandon(self) -> None:
+        """Its caller has gone: cancel it or, if it only waits for another call, stop waiting."""
+        self.abandoned = True
+        self.cancel(cancelled())
+
     def check_fences(self) -> None:
         """Called immediately before a dispatch."""
         self._check(running=False)
@@ -84,18 +89,18 @@ class Call:
 
     def wake_if_fenced(self) -> None:
         """A queued call has no tick of its own, so the calls that do pass the news on."""
-        if gate := self._gate:
-            if not self._cancellation and self._rung != self._fences.bell[:]:
-                crossed = self._fences.crossed(self.request, running=True)
-                self._cancellation = self._cancellation or crossed
-            if self._cancellation:
-                gate.open(None)
+        if self._gate and (reason := self._cancellation or self._crossed(running=True)):
+            self.cancel(reason)
+
+    def _crossed(self, running: bool) -> Ended | None:
+        if self._rung == self._fences.bell[:]:
+            return None
+        return self._fences.crossed(self.request, running=running)
 
     def _check(self, running: bool) -> None:
-        if not self._cancellation and self._rung != self._fences.bell[:]:
-            rung = self._fences.bell[:]
-            crossed = self._fences.crossed(self.request, running=running)
-            self._cancellation = self._cancellation or crossed
+        if not self._cancellation and self._rung != (rung := self._fences.bell[:]):
+            if crossed := self._crossed(running):
+                self.cancel(crossed)
             self._fences.spread(rung)
             if running and self.started:  # Until it runs, the epoch still matters.
                 self._rung = rung

@@ -13,7 +13,7 @@ from plugbay_abi.worker import Setup
 
 class Starter:
     def __init__(self, home: Home, sandbox: Sandbox, loaders: dict[str, str]) -> None:
-        self.sandbox = sandbox
+        self._sandbox = sandbox
         self.loaders = loaders  # by the runtime's name
         self._home = home
         self._numbers = itertools.count()
@@ -32,7 +32,7 @@ class Starter:
             for folder in scratch:
                 folders.backdate(folder)
             confinement = self._confinement(shelved, workspace, scratch, data)
-            process = self.sandbox.start(confinement, self._setup(shelved, scratch))
+            process = self._sandbox.start(confinement, self._setup(shelved, scratch))
         except BaseException:
             folders.remove(workspace)
             raise
