@@ -16,7 +16,7 @@ import plugbay_plugins
 from plugbay.doctor import examine
 from plugbay_abi import folders
 from plugbay_plugins.linux.backend import LinuxSandbox
-from support import ending, output_of, python
+from support import descendants, ending, marker, output_of, python
 
 
 class Offering:
@@ -183,3 +183,26 @@ def test_disk_use_cannot_hide(host, install, where):
         limits={"disk_mb": 1},
     )
     assert ending(host.call("pkg/hide", {"where": where})) == ("failed", "disk_limit")
+
+
+@pytest.mark.parametrize("abi", [3, 99])
+@pytest.mark.parametrize("detach", [False, True])
+def test_multiplying_processes_are_stopped_early(open_host, package, abi, detach):
+    """Left alone it would stop by itself, at 4,096 processes or after ten seconds."""
+    source = package("""
+        def multiply(detach: bool):
+            until = time.monotonic() + 10
+            births = os.open(os.environ["PLUGIN_DATA"] + "/births", os.O_CREAT | os.O_APPEND | 1)
+            for _ in range(12):
+                if os.fork() == 0:
+                    os.write(births, b".")
+                    detach and os.setsid()
+            while time.monotonic() < until:
+                pass
+            os._exit(0)
+    """)
+    host = open_host(providers=[Offering(LinuxSandbox(abi))])
+    host.install(source)
+    assert ending(host.call("pkg/multiply", {"detach": detach})) == ("failed", "process_limit")
+    assert len(descendants()) <= 2
+    assert marker(host, "births").stat().st_size < 3000

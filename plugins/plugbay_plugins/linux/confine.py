@@ -6,7 +6,7 @@ from typing import Any
 
 import landlockpy
 import seccompy
-from landlockpy import AccessFS, Scope
+from landlockpy import AccessFS, AccessNet, RestrictFlag, Scope
 from landlockpy.flags import fs_for_abi, net_for_abi, scope_for_abi
 from seccompy.notify import Listener
 
@@ -30,7 +30,7 @@ _WRITE = (
 )
 # Runtimes reserve far more than they touch, so the hard limit sits above the polled one.
 _RESERVE_BYTES = 512 * MIB
-_SPARE_TASKS = 8192
+_SPARE_TASKS = 4096
 
 
 class Walls:
@@ -42,6 +42,17 @@ class Walls:
             self._abi = min(landlock_abi, landlockpy.abi_version())
             self._filter = syscalls.build_filter(self._abi)
             self._system = [(path, _reading(path)) for path in system_paths()]
+
+    def scope_own_signals(self) -> None:
+        """Let the calling supervisor signal only what it starts, so it can signal all at once."""
+        if Scope.SIGNAL not in scope_for_abi(self._abi):
+            return
+        with landlockpy.Ruleset(
+            handled_fs=AccessFS.REFER, handled_net=AccessNet.NONE, scoped=Scope.SIGNAL
+        ) as ruleset:
+            ruleset.allow_path("/", AccessFS.REFER)  # A layer without it would stop every rename.
+            ruleset.restrict(RestrictFlag.LOG_SAME_EXEC_OFF)
+        processes.note_signal_scope()
 
     def close_around_self(self, order: dict[str, Any]) -> Listener:
         """Confine this process, which must have one thread. Returns the seccomp listener."""
@@ -81,11 +92,10 @@ def _missing_from_kernel() -> str:
 
 def _limit_resources(order: dict[str, Any]) -> None:
     # RLIMIT_NPROC counts all of the user's tasks, so it is only a backstop to the polled limit.
-    tasks = int(processes.read("/proc/loadavg").split()[3].partition(b"/")[2])
     for kind, wanted in (
         (resource.RLIMIT_DATA, order["memory_mb"] * MIB + _RESERVE_BYTES),
         (resource.RLIMIT_FSIZE, order["disk_mb"] * MIB),
-        (resource.RLIMIT_NPROC, tasks + _SPARE_TASKS),
+        (resource.RLIMIT_NPROC, processes.machine_tasks() + _SPARE_TASKS),
         (resource.RLIMIT_NOFILE, 1024),
         (resource.RLIMIT_CORE, 0),
     ):

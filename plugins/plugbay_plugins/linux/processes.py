@@ -11,6 +11,8 @@ _PR_CAPBSET_DROP = 24
 _PR_SET_CHILD_SUBREAPER = 36
 _CAPABILITY_VERSION_3 = 0x20080522
 
+_signals_are_scoped = False
+
 
 def adopt_orphans() -> None:
     """Keep every descendant below this process, however it detaches."""
@@ -55,10 +57,32 @@ def descendants() -> Iterator[int]:
         pending += children(pid)
 
 
+def machine_tasks() -> int:
+    return int(read("/proc/loadavg").split()[3].partition(b"/")[2])
+
+
+def note_signal_scope() -> None:
+    """Call after Landlock has limited this process's signals to its descendants."""
+    global _signals_are_scoped
+    try:
+        os.kill(os.getppid(), 0)
+    except PermissionError:  # The parent is the same user's, so only the scope can refuse this.
+        _signals_are_scoped = True
+
+
 def signal_descendants(number: signal.Signals) -> None:
+    """In as few steps as can be: a fork bomb outruns anything that takes them one at a time."""
+    if _signals_are_scoped:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(-1, number)
+        return
+    groups = {os.getpgrp()}
     for pid in descendants():
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, number)
+            if (group := os.getpgid(pid)) not in groups:
+                groups.add(group)
+                os.killpg(group, number)
 
 
 def kill_descendants() -> dict[int, int]:

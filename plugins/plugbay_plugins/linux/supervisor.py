@@ -27,7 +27,7 @@ from plugbay_plugins.linux.usage import Usage
 
 _INTERVAL_S = 0.05
 _PAUSED_INTERVAL_S = 1.0
-_HANDED_OVER = (*metadata.CALLS, *syscalls.SIGNALS, *syscalls.TUNING, "socket")
+_HANDED_OVER = (*metadata.CALLS, *syscalls.SIGNALS, *syscalls.TUNING, *syscalls.DETACHING, "socket")
 _NAMES = {syscalls.number(name): name for name in _HANDED_OVER}
 
 _Verdict = tuple[str, str]
@@ -51,6 +51,7 @@ def _run_worker(
     walls: Walls, order: dict[str, Any], control: socket.socket, wire: tuple[int, int], logs: int
 ) -> _Verdict:
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    walls.scope_own_signals()
     pid = os.fork()
     if pid == 0:
         control.close()
@@ -124,10 +125,10 @@ class _Supervisor:
                 else:
                     return None
             if time.monotonic() >= due:
-                if self._paused:
-                    processes.signal_descendants(signal.SIGSTOP)
                 if verdict := self._usage.exceeded():
                     return verdict
+                if self._paused:
+                    processes.signal_descendants(signal.SIGSTOP)
                 due = time.monotonic() + (_PAUSED_INTERVAL_S if self._paused else _INTERVAL_S)
 
     def _obey(self) -> bool:
@@ -157,6 +158,8 @@ class _Supervisor:
         if name in metadata.CALLS:
             metadata.perform(name, request.pid, request.args, self._writable)
             return RespFlag.NONE
+        if name in syscalls.DETACHING:
+            return RespFlag.CONTINUE
         if name == "socket":
             with contextlib.suppress(BlockingIOError):
                 os.write(self._logs, NETWORK_REFUSED.encode())

@@ -30,7 +30,7 @@ _ALLOWED = """
     epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
     sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shutdown getsockname getpeername getsockopt
     setsockopt
-    fork vfork execve execveat exit exit_group wait4 waitid pidfd_open setsid setpgid
+    fork vfork execve execveat exit exit_group wait4 waitid pidfd_open
     getpid getppid gettid getpgid getpgrp getsid getuid geteuid getgid getegid getgroups getresuid
     getresgid setuid setgid setreuid setregid setresuid setresgid capget
     rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimedwait
@@ -55,6 +55,8 @@ _REFUSED = {
 # These take a process first. Zero is the caller; the supervisor checks any other.
 SIGNALS = ("kill", "tkill", "tgkill", "rt_sigqueueinfo", "rt_tgsigqueueinfo")
 TUNING = ("prlimit64", "sched_setaffinity", "sched_setparam", "sched_setscheduler")
+
+DETACHING = ("setsid", "setpgid")
 
 _IOCTLS = (
     *(termios.TCGETS, termios.TIOCGWINSZ, termios.TIOCGPGRP),
@@ -129,6 +131,9 @@ def _add_process_rules(rules: Filter, landlock_abi: int) -> None:
     rules.allow("prctl")
     rules.allow("setpriority", args=[_bits(0, os.PRIO_PROCESS), _bits(1, 0)])
     rules.errno("setpriority", errno.EPERM)
+    # With no signal scope, a tree is stopped group by group, so new groups must wait their turn.
+    for name in DETACHING:
+        (rules.allow if landlock_abi >= 6 else rules.notify)(name)
     for name in (*SIGNALS, *TUNING):
         if name in SIGNALS and landlock_abi >= 6:  # Landlock itself keeps signals inside.
             rules.allow(name)

@@ -5,53 +5,77 @@ import errno
 import math
 import os
 import resource
+import signal
 import stat
 import time
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 from plugbay_abi.limits import MIB
 from plugbay_plugins.linux import processes
 
+T = TypeVar("T")
+
 _BLOCK_BYTES = 4096
 _DISK_INTERVAL_S = 0.25
+_SURGE_TASKS = 64
 
 
 class Usage:
     def __init__(self, order: dict[str, Any]) -> None:
         self._order = order
         self._disk_due = 0.0
+        self._frozen = False
+        self._machine_tasks = processes.machine_tasks()
         # A PLUGIN_DATA that is already over the limit must still be able to shrink.
         self._disk_allowed = max(order["disk_mb"] * MIB, _folder_bytes(order["writable"]))
 
     def exceeded(self) -> tuple[str, str] | None:
         """The code and message for the limit that the worker's processes have passed, if any."""
+        members = self._members()
+        if members is None:
+            return "process_limit", f"it ran over {self._order['processes']} processes and threads"
+        if self._over_memory(members):
+            return "memory_limit", f"it used over {self._order['memory_mb']} MB of memory"
+        if self._over_disk(members):
+            return "disk_limit", f"it kept over {self._order['disk_mb']} MB on disk"
+        self._machine_tasks = processes.machine_tasks()
+        if self._frozen:
+            self._frozen = False
+            processes.signal_descendants(signal.SIGCONT)
+        return None
+
+    def _steadily(self, items: Iterable[T]) -> Iterator[T]:
+        """Freeze the tree if tasks multiply, or this process would get no time to measure it."""
+        for item in items:
+            if not self._frozen and processes.machine_tasks() > self._machine_tasks + _SURGE_TASKS:
+                self._frozen = True
+                processes.signal_descendants(signal.SIGSTOP)
+            yield item
+
+    def _members(self) -> list[str] | None:
+        """A folder under /proc for each process, or None if there are too many tasks."""
         tasks, members = 0, []
-        for pid in processes.descendants():
+        for pid in self._steadily(processes.descendants()):
             threads = processes.threads(pid)
             # A process whose first thread has left shows its memory only through the others.
             members += [f"/proc/{pid}/task/{thread}" for thread in threads[-1:]]
             tasks += len(threads)
             if tasks > self._order["processes"]:
-                return (
-                    "process_limit",
-                    f"it ran over {self._order['processes']} processes and threads",
-                )
-        if self._over_memory(members):
-            return "memory_limit", f"it used over {self._order['memory_mb']} MB of memory"
-        if self._over_disk(members):
-            return "disk_limit", f"it kept over {self._order['disk_mb']} MB on disk"
-        return None
+                return None
+        return members
 
     def _over_memory(self, members: list[str]) -> bool:
         limit: int = self._order["memory_mb"] * MIB
         # Resident pages are quick to read but count what forks share twice.
-        return sum(map(_resident, members)) > limit and sum(map(_proportional, members)) > limit
+        measures = _resident, _proportional
+        return all(sum(map(measure, self._steadily(members))) > limit for measure in measures)
 
     def _over_disk(self, members: list[str]) -> bool:
         started = time.monotonic()
         if started < self._disk_due:
             return False
-        used = _folder_bytes(self._order["writable"]) + _unlinked_bytes(members)
+        used = _folder_bytes(self._order["writable"]) + _unlinked_bytes(self._steadily(members))
         now = time.monotonic()
         self._disk_due = now + max(_DISK_INTERVAL_S, 10 * (now - started))
         return bool(used > self._disk_allowed or used == math.inf)
@@ -97,7 +121,7 @@ def _make_readable(folder: str) -> None:
         os.close(fd)
 
 
-def _unlinked_bytes(members: list[str]) -> int:
+def _unlinked_bytes(members: Iterable[str]) -> int:
     sizes = {}
     for member in members:
         with contextlib.suppress(OSError):
