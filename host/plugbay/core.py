@@ -138,7 +138,7 @@ class Core:
             self._shut.set()
 
     def _end_pending(self, scope: Scope, request: Request, ended: Ended) -> bool:
-        outcome = Outcome.of(ended.status, ended.error)
+        outcome = Outcome.ended_by(ended)
         if done := flow.run_inline(rows.advance(scope, request, "pending", outcome)):
             self.observe(outcome.receipt(request))
         return done

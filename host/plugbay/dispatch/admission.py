@@ -1,5 +1,6 @@
 """Admission: freeze, validate and judge a call. It runs in the caller's thread."""
 
+import functools
 import hashlib
 import itertools
 import os
@@ -154,10 +155,15 @@ class Admission:
             call.ask = verdict.reason
 
 
+@functools.cache
+def _answer_validator() -> Validator:
+    return Validator(_ANSWER)
+
+
 def _approval(answer: Arguments) -> bool:
     try:
         value, _ = inputs.freeze_arguments(answer, inputs.raw_text(answer))
-        inputs.check("invalid_answer", Validator(_ANSWER), value)
+        inputs.check("invalid_answer", _answer_validator(), value)
     except Ended as refusal:
         hint = 'Answer {"approved": true} or {"approved": false}.'
         raise Ended("invalid_answer", refusal.error.message, hint) from None

@@ -56,7 +56,7 @@ class Dispatcher:
         try:
             call.check_fences()
         except Ended as ended:
-            outcome = Outcome.of(ended.status, ended.error)
+            outcome = Outcome.ended_by(ended)
             if await rows.advance(call.scope, call.request, "pending", outcome):
                 return outcome.receipt(call.request)
             return await self._join(call)
@@ -68,7 +68,7 @@ class Dispatcher:
             ended: Ended | None = cancelled("denied", "the person did not approve this call")
         else:
             ended = call.refusal
-        outcome = Outcome.of(ended.status, ended.error) if ended else Outcome.of(Status.RUNNING)
+        outcome = Outcome.ended_by(ended) if ended else Outcome.of(Status.RUNNING)
         outcome.details["approved"] = call.approved
         if not await rows.advance(call.scope, call.request, "pending", outcome, call.claims):
             if call.or_join:
@@ -89,7 +89,7 @@ class Dispatcher:
                 self._home.fuse.check()
                 outcome = await provided.run(call, target, target.source)
         except Ended as ended:
-            outcome = Outcome.of(ended.status, ended.error)
+            outcome = Outcome.ended_by(ended)
         if call.started:
             outcome.details["duration_ms"] = int((time.monotonic() - call.started) * 1e6) / 1e3
         if call.approved:
@@ -143,9 +143,7 @@ class Dispatcher:
             if row and row.sealed_receipt in call.claims:
                 outcome = recovery.interrupted(call.request, call.approved)
                 if isinstance(error, KeyboardInterrupt) and not call.request.outside_effects:
-                    outcome = Outcome.of(
-                        Status.CANCELLED, cancelled().error, approved=call.approved
-                    )
+                    outcome = Outcome.ended_by(cancelled(), approved=call.approved)
                 await rows.advance(call.scope, call.request, "running", outcome)
 
 

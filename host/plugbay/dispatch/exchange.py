@@ -76,9 +76,9 @@ class Exchange:
         try:
             outcome = await self._converse(await self._ready_worker(slot))
         except ToolFailure as failure:
-            outcome = Outcome.of(failure.status, failure.error, traceback=failure.traceback)
+            outcome = Outcome.ended_by(failure, traceback=failure.traceback)
         except Ended as ended:
-            outcome = Outcome.of(ended.status, ended.error)
+            outcome = Outcome.ended_by(ended)
         except (PackageError, SandboxError) as error:
             outcome = Outcome.of(Status.FAILED, CallError(error.code, error.message, error.hint))
         except OSError as error:

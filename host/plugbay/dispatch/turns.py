@@ -44,8 +44,5 @@ class Turns:
 
     def _pass_on(self, name: str) -> None:
         with self._lock:
-            queue = self._queues[name]
-            while queue:
-                if queue.popleft().open(name):
-                    return
-            del self._queues[name]
+            if not flow.open_first(self._queues[name], name):
+                del self._queues[name]

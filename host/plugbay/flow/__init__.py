@@ -7,7 +7,7 @@ in its caller's thread, with no hand-over to pay for. Concurrent calls are drive
 
 from plugbay.flow.inline import run_inline
 from plugbay.flow.reactor import Reactor
-from plugbay.flow.waits import Gate, Write, commit, offload, readable, sleep, writable
+from plugbay.flow.waits import Gate, Write, commit, offload, open_first, readable, sleep, writable
 
 __all__ = [
     "Gate",
@@ -15,6 +15,7 @@ __all__ = [
     "Write",
     "commit",
     "offload",
+    "open_first",
     "readable",
     "run_inline",
     "sleep",

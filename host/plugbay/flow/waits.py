@@ -2,6 +2,7 @@
 
 import select
 import types
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
@@ -86,3 +87,11 @@ class Gate(Generic[T]):
                 give_back(self._state["value"][0])
             raise
         return value
+
+
+def open_first(queue: deque[Gate[T]], value: T) -> bool:
+    """Hand `value` to the first gate whose waiter has not left. False if all have."""
+    while queue:
+        if queue.popleft().open(value):
+            return True
+    return False

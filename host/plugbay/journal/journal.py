@@ -14,7 +14,7 @@ from plugbay.home.home import TRACKS, Home
 from plugbay.home.schema import UNCOMMON
 from plugbay.journal import recovery, rows, spool, store
 from plugbay.journal.rows import PRUNED, Row
-from plugbay.journal.scopes import Scope, Scopes
+from plugbay.journal.scopes import Scope, Scopes, check_track
 from plugbay.journal.spool import Blob
 
 _PAGE = 500
@@ -203,9 +203,10 @@ class Journal:
 
 
 def _tracks(track: str | None) -> tuple[str, ...]:
-    if track is not None and track not in TRACKS:
-        raise PlugbayError("invalid_option", f"there is no track {track!r}", "Use local or cloud.")
-    return (track,) if track else TRACKS
+    if track is None:
+        return TRACKS
+    check_track(track)
+    return (track,)
 
 
 def _summary(scope: Scope, row: Row) -> Summary:

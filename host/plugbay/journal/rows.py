@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from plugbay import calls, flow
-from plugbay.calls import CallError, Document, Progress, Receipt, Request, Status, Stored
+from plugbay.calls import CallError, Document, Ended, Progress, Receipt, Request, Status, Stored
 from plugbay.flow import Write
 from plugbay.home.database import Mergeable
 from plugbay.home.schema import UNCOMMON
@@ -60,6 +60,10 @@ class Outcome:
         outcome = cls()
         outcome.status, outcome.details = status, details | {"error": error}
         return outcome
+
+    @classmethod
+    def ended_by(cls, ended: Ended, **details: Any) -> "Outcome":
+        return cls.of(ended.status, ended.error, **details)
 
     def receipt(self, request: Request) -> Receipt:
         return Receipt(request, self.status, self.value, records=self.records, **self.details)

@@ -8,9 +8,7 @@ _MAX_NAME = 256
 
 class Scope:
     def __init__(self, home: Home, track: str, account: str) -> None:
-        if track not in TRACKS:
-            message = f"there is no track {track!r}"
-            raise PlugbayError("invalid_option", message, 'Use "local" or "cloud".')
+        check_track(track)
         check_name("account", account)
         self.track = track
         self.account = account
@@ -34,6 +32,12 @@ class Scopes(dict[tuple[str, str], Scope]):
             self.clear()
         scope = self[key] = Scope(self._home, *key)
         return scope
+
+
+def check_track(track: str) -> None:
+    if track not in TRACKS:
+        message = f"there is no track {track!r}"
+        raise PlugbayError("invalid_option", message, 'Use "local" or "cloud".')
 
 
 def check_name(option: str, name: object) -> None:

@@ -10,7 +10,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from plugbay.flow import Gate
+from plugbay.flow import Gate, open_first
 from plugbay.pool.worker import Worker
 
 _PAUSE_AFTER_S = 1.0
@@ -100,9 +100,7 @@ class Pool:
         return self._busy_by_package[kind.package]
 
     def _has_room(self, kind: Kind) -> bool:
-        return self._busy < (
-            self._unreserved if self._busy_by_package[kind.package] else self._size
-        )
+        return self._busy < (self._unreserved if self._share(kind) else self._size)
 
     def _serve_next(self) -> bool:
         # `min` takes the first of equals, and a served kind goes to the back: round robin.
@@ -111,10 +109,7 @@ class Pool:
             return False
         queue = self._waiting.pop(kind)
         slot = self._occupy(kind)
-        while queue:
-            if queue.popleft().open(slot):
-                break
-        else:
+        if not open_first(queue, slot):
             self._vacate(slot)
         if queue:
             self._waiting[kind] = queue

@@ -34,7 +34,6 @@ class Validator:
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             raise SchemaError(str(error)) from None
         self._schema = schema
-        self.is_valid = self._compiled.is_valid
 
     @functools.cached_property
     def all_valid_objects(self) -> Callable[[list[Any]], bool]:
