@@ -66,4 +66,4 @@ def test_it_installs_from_a_git_url_and_runs_the_demo(tmp_path):
 
     run(uv.find_uv_bin(), "venv", "-q", "--python", sys.executable, "venv")
     run(uv.find_uv_bin(), "pip", "install", "-q", "--python", "venv", f"git+{ROOT.as_uri()}")
-    assert "3 calls verified, 0 problems" in run(tmp_path / "venv/bin/plugbay", "demo").stdout
+    assert "4 calls verified, 0 problems" in run(tmp_path / "venv/bin/plugbay", "demo").stdout

@@ -10,7 +10,11 @@ The head's `op` says what it is.
     value + the answer to get or keys         document {name, media_type}, then chunk + bytes
                                               end {error, partial, logged, retire} + the result
 
-A worker's first frame is `ready {abi}`, and `end` closes each `load` and `call`.
+    host to fork server                       fork server to host
+    run                                       exit {code, modules, sources, retire}
+    preload {modules, sources}                preloaded {refused}
+
+The first frame of either is `ready {abi}`, and `end` closes each `load` and `call`.
 An empty `put` or `value` body means "no value".
 """
 

@@ -1,40 +1,23 @@
 """The loop of a warm worker. It starts after the sandbox has closed around the process."""
 
-import fcntl
 import gc
 import importlib
 import inspect
 import os
-import site
-import sys
-import termios
 import traceback
 from collections.abc import Callable, Coroutine, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 import orjson
 
-from plugbay_abi import ABI, folders, hints, values
+from plugbay_abi import ABI, folders, hints, process, values
 from plugbay_abi.call import Call, Document, bounded
 from plugbay_abi.errors import Partial, ToolError
+from plugbay_abi.process import Setup
 from plugbay_abi.wire import Channel, Head
 
 Loader = Callable[[Path, str], Mapping[str, Any]]
-
-_NOTHING_WAITING = bytes(4)
-
-
-@dataclass(frozen=True)
-class Setup:
-    """What a worker is told before it starts."""
-
-    root: str
-    environment: str
-    scratch: list[str]  # Emptied between calls. The first is the working directory.
-    loaders: list[str]
-    may_store: bool
 
 
 class Worker:
@@ -52,7 +35,7 @@ class Worker:
         self._scratch = list(map(folders.Scratch, self._setup.scratch))
         os.fchdir(self._scratch[0].fd)
         self._channel.send({"op": "ready", "abi": ABI})
-        _enter_environment(self._setup)
+        process.enter_environment(self._setup)
         while True:
             try:
                 head, body = self._channel.receive()
@@ -78,9 +61,9 @@ class Worker:
             end["error"] = _describe(error)
         if os.getpid() != self._pid:
             os._exit(0)  # The tool forked, and this copy fell out of it.
-        if _has_children():
+        if process.has_children():
             end["retire"] = True
-        if _has_logged():
+        if process.has_logged():
             end["logged"] = True
         self._channel.send(end, result)
 
@@ -151,21 +134,6 @@ def _import(name: str) -> Loader:
     return loader
 
 
-def _enter_environment(setup: Setup) -> None:
-    """Swap the host's libraries for the package's, as if its own interpreter had started."""
-    for name in list(sys.modules):
-        top = name.partition(".")[0]
-        if top not in sys.stdlib_module_names and top not in ("plugbay_abi", "__main__"):
-            del sys.modules[name]
-    library = os.path.dirname(os.__file__)
-    sys.path[:] = [setup.root, library, f"{library}/lib-dynload"]
-    sys.argv[:] = sys.orig_argv[:] = [setup.root]
-    sys.prefix = sys.exec_prefix = setup.environment
-    sys.executable = f"{setup.environment}/bin/python"
-    site.addsitedir(site.getsitepackages([setup.environment])[0])
-    site.setquit()
-
-
 def _takes_call(function: Callable[..., Any]) -> bool:
     parameters = inspect.signature(function).parameters
     for parameter in parameters.values():
@@ -219,19 +187,3 @@ def _hint(error: BaseException) -> str:
 
 def _text(value: object) -> str:
     return values.encodable(value)[:65536]
-
-
-def _has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
-
-
-def _has_logged() -> bool:
-    """Whether output waits in the log pipe. Asking here spares the busier host a system call."""
-    try:
-        return fcntl.ioctl(2, termios.FIONREAD, _NOTHING_WAITING) != _NOTHING_WAITING
-    except OSError:
-        return True

@@ -15,7 +15,8 @@ from plugbay.errors import (
 from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import Ask, Deny, hookimpl
 from plugbay.host import Host
-from plugbay.packages.model import Limits, Package, Permissions, ProviderTool, Runtime, Tool
+from plugbay.packages.model import Limits, Package, Permissions, ProviderTool, Runtime, Skill, Tool
+from plugbay.packages.skills import InstalledSkill
 from plugbay.sandbox import Confinement, Ending, Sandbox, SandboxedProcess
 from plugbay.validation import SchemaError, Validator
 
@@ -36,6 +37,7 @@ __all__ = [
     "Ending",
     "HomeError",
     "Host",
+    "InstalledSkill",
     "JournalError",
     "KeyFile",
     "KeySource",
@@ -54,6 +56,7 @@ __all__ = [
     "SandboxError",
     "SandboxedProcess",
     "SchemaError",
+    "Skill",
     "Status",
     "Tool",
     "Validator",

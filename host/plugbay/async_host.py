@@ -12,8 +12,9 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from plugbay.calls import Progress, Receipt, Request, Status
 from plugbay.dispatch.call import Call
-from plugbay.dispatch.inputs import Arguments, DocumentSource
-from plugbay.host import Host, StrPath
+from plugbay.dispatch.documents import DocumentSource
+from plugbay.dispatch.inputs import Arguments, StrPath
+from plugbay.host import Host
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -76,13 +77,38 @@ class AsyncHost:
             call = self._core.admission.admit(*given)
         else:
             call = await asyncio.to_thread(self._core.admission.admit, *given)
-        receipt = await self._run(call, on_progress)
-        if receipt.status is Status.PENDING and self._approve:
-            answer = {"approved": await _ask(self._approve, receipt.request) is True}
-            self._core.check_open()
-            step = self._core.admission.admit_answer(scope, receipt.id, answer, or_join=True)
-            return await self._run(step, on_progress)
-        return receipt
+        if on_progress:
+            call.on_progress = self._on_this_loop(on_progress)
+        receipt = await self._run(call)
+        return await self._approved(call, receipt) if receipt.status is Status.PENDING else receipt
+
+    async def run(
+        self,
+        skill: str,
+        script: StrPath,
+        args: Iterable[StrPath] = (),
+        *,
+        files: Iterable[DocumentSource] | None = None,
+        stdin: bytes | str = b"",
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+        call_id: str | None = None,
+        timeout: float | None = None,
+        on_output: Callable[[str, bytes], object] | None = None,
+        line_buffered: bool = False,
+    ) -> Receipt:
+        """As `Host.run`."""
+        scope = self._core.scope(track, account)
+        given = scope, skill, script, args, files, stdin, call_id, conversation, timeout
+        if files or stdin:
+            call = await asyncio.to_thread(self._core.admission.admit_run, *given)
+        else:
+            call = self._core.admission.admit_run(*given)
+        call.on_output = self._on_this_loop(on_output) if on_output else None
+        call.line_buffered = line_buffered
+        receipt = await self._run(call)
+        return await self._approved(call, receipt) if receipt.status is Status.PENDING else receipt
 
     async def answer(
         self,
@@ -96,7 +122,7 @@ class AsyncHost:
         """As `Host.answer`."""
         scope = self._core.scope(track, account)
         step = self._core.admission.admit_answer(scope, call_id, answer, conversation)
-        return await self._run(step, None)
+        return await self._run(step)
 
     receipt = _in_a_thread(Host.receipt)
     cancel = _in_a_thread(Host.cancel)
@@ -106,6 +132,8 @@ class AsyncHost:
     develop = _in_a_thread(Host.develop)
     packages = _in_a_thread(Host.packages)
     package = _in_a_thread(Host.package)
+    skills = _in_a_thread(Host.skills)
+    skill = _in_a_thread(Host.skill)
     tools = _in_a_thread(Host.tools)
     remove = _in_a_thread(Host.remove)
     backup = _in_a_thread(Host.backup)
@@ -118,11 +146,19 @@ class AsyncHost:
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
 
-    async def _run(self, call: Call, on_progress: Callable[[Progress], object] | None) -> Receipt:
+    async def _approved(self, call: Call, pending: Receipt) -> Receipt:
+        if not self._approve:
+            return pending
+        answer = await _ask(self._approve, pending.request)
+        return await self._run(self._core.step_after(call, answer))
+
+    def _on_this_loop(self, callback: Callable[..., object]) -> Callable[..., None]:
+        loop = asyncio.get_running_loop()
+        return partial(self._mailboxes.setdefault(loop, _Mailbox()).post, loop, callback)
+
+    async def _run(self, call: Call) -> Receipt:
         loop = asyncio.get_running_loop()
         mailbox = self._mailboxes.get(loop) or self._mailboxes.setdefault(loop, _Mailbox())
-        if on_progress:
-            call.on_progress = partial(mailbox.post, loop, on_progress)
         waiter = _Waiter(loop)
         self._core.flights.submit(call, partial(mailbox.post, loop, waiter.finish))
         mailbox.wake_soon(loop, self._core.flights.wake)
@@ -197,7 +233,7 @@ class _Mailbox:
                     self._tasks.add(task := asyncio.ensure_future(result))
                     task.add_done_callback(self._tasks.discard)
             except Exception as error:
-                context = {"message": "on_progress failed", "exception": error}
+                context = {"message": "a call's callback failed", "exception": error}
                 asyncio.get_running_loop().call_exception_handler(context)
 
 

@@ -1,11 +1,13 @@
 """What goes into a call (a request) and what comes out (a receipt)."""
 
+import binascii
 import enum
 import io
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -65,13 +67,19 @@ class Stored(Protocol):
 
 @dataclass(frozen=True)
 class Document:
-    """A file in the journal. It can be given to another call, and outlives its host."""
+    """A file in the journal. It can be given to another call, and outlives its host.
+
+    A script's files have a `mode` and a time. Among its inputs, `kind` can be "link" or "folder".
+    """
 
     name: str
     media_type: str
     size: int
     sha256: str
     content: Stored = field(repr=False, compare=False)
+    mode: int | None = None
+    kind: str = field(default="file", repr=False)
+    modified_ns: int | None = field(default=None, repr=False, compare=False)
 
     def chunks(self) -> Iterator[bytes]:
         return self.content.chunks()
@@ -84,10 +92,13 @@ class Document:
         path = Path(folder, self.name)
         if not overwrite and os.path.lexists(path):
             raise FileExistsError(f"{path} already exists")
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(folder, os.path.dirname(self.name))
+        if self.kind == "folder":
+            return make_folder(folder, self.name)
+        mode = 0o666 if self.mode is None or self.kind == "link" else self.mode
         draft = path.with_name(f".plugbay-{os.urandom(6).hex()}")
         try:
-            with draft.open("xb") as file:
+            with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
                 file.writelines(self.chunks())
             draft.replace(path)
         finally:
@@ -95,7 +106,8 @@ class Document:
         return path
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("name", "media_type", "size", "sha256")}
+        names = "name media_type size sha256" + ("" if self.mode is None else " mode kind")
+        return {name: getattr(self, name) for name in names.split()}
 
 
 class Request(NamedTuple):
@@ -120,6 +132,8 @@ class Request(NamedTuple):
     frozen_arguments: bytes | Stored = b""
     frozen_raw: bytes | Stored = b""
     frozen_records: bytes | Stored = b""
+    script: bool = False
+    frozen_stdin: bytes | Stored = b""
 
     @property
     def arguments(self) -> Any:
@@ -134,6 +148,12 @@ class Request(NamedTuple):
     @property
     def records(self) -> list[dict[str, Any]]:
         return parse_records(load(self.frozen_records))
+
+    @property
+    def stdin(self) -> bytes:
+        """What a script reads. A `script` tool has it among its arguments."""
+        text = self.arguments.get("stdin", "") if self.script else ""
+        return load(self.frozen_stdin) or text.encode()
 
     @property
     def time(self) -> datetime:
@@ -161,6 +181,13 @@ class Receipt:
     approved: bool | None = field(default=None, repr=False)
     duration_ms: float = field(default=0.0, repr=False)
     replayed: bool = field(default=False, repr=False)
+    # A script's. `documents` has the files that it made or changed.
+    exit_code: int | None = None
+    stdout: bytes = field(default=b"", repr=False)
+    stderr: bytes = field(default=b"", repr=False)
+    deleted: list[str] = field(default_factory=list, repr=False)
+    folders: list[str] = field(default_factory=list, repr=False)  # new and empty
+    skipped: list[str] = field(default_factory=list, repr=False)  # links, FIFOs, unsafe names
 
     @property
     def id(self) -> str:
@@ -175,10 +202,10 @@ class Receipt:
         return self.request.tool
 
     def result(self) -> Any:
-        """The value. Raises `CallFailed` unless the call completed."""
-        if self.status is not Status.COMPLETED:
+        """The value, or a script's stdout. Raises `CallFailed` unless it completed, with code 0."""
+        if self.status is not Status.COMPLETED or self.exit_code:
             raise CallFailed(self)
-        return self.value
+        return self.value if self.exit_code is None else self.stdout
 
     def to_json(self) -> dict[str, Any]:
         request = self.request
@@ -191,6 +218,8 @@ class Receipt:
             "error": self.error and dict(vars(self.error)),
             "documents": [document.to_json() for document in self.documents],
             "progress": [dict(vars(report)) for report in self.progress],
+            **bytes_to_json("stdout", self.stdout),
+            **bytes_to_json("stderr", self.stderr),
         }
 
     def __eq__(self, other: object) -> bool:
@@ -204,10 +233,32 @@ class CallFailed(PlugbayError):
 
     def __init__(self, receipt: Receipt) -> None:
         error = receipt.error or CallError(receipt.status.value, f"the call is {receipt.status}")
+        if receipt.exit_code and not receipt.error:
+            error = CallError("script_failed", f"the script exited with code {receipt.exit_code}")
         super().__init__(error.code, error.message, error.hint)
         self.receipt = receipt
+        if receipt.stderr:
+            self.add_note(f"Its stderr:\n{receipt.stderr[-4000:].decode(errors='replace')}")
         if receipt.traceback:
             self.add_note(f"In the package:\n{receipt.traceback}")
+
+
+def make_folder(top: str | os.PathLike[str], name: str) -> Path:
+    """A package chose the name, so it must not lead out of `top` through a link that is there."""
+    path = Path(top, name)
+    if not path.resolve().is_relative_to(Path(top).resolve()):
+        raise PermissionError(f"{path} leads out of {top}, through a link")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def bytes_to_json(name: str, data: bytes) -> dict[str, str]:
+    """As text and, if that loses anything, in base64 too."""
+    try:
+        return {name: data.decode()}
+    except UnicodeError:
+        exact = binascii.b2a_base64(data, newline=False).decode()
+        return {name: data.decode(errors="replace"), f"{name}_base64": exact}
 
 
 def load(part: bytes | Stored) -> bytes:

@@ -15,6 +15,7 @@ import pluggy
 from plugbay import flow
 from plugbay.calls import Ended, Receipt, Request, Status
 from plugbay.dispatch.admission import Admission
+from plugbay.dispatch.call import Call
 from plugbay.dispatch.dispatcher import Dispatcher
 from plugbay.dispatch.exchange import Means
 from plugbay.dispatch.fences import Fences, cancelled, stopped
@@ -30,6 +31,7 @@ from plugbay.packages.catalog import Catalog
 from plugbay.packages.install import Installer
 from plugbay.packages.model import Package, ProviderTool
 from plugbay.pool import loading
+from plugbay.pool.lessons import Lessons
 from plugbay.pool.pool import Pool
 from plugbay.pool.starter import Starter
 from plugbay.sandbox import Sandbox
@@ -50,13 +52,15 @@ class Core:
         self.scopes = Scopes(home)
         self.catalog = Catalog(home)
         self.pool, starter = _pool(home, hooks, max_workers, idle_s)
-        means = Means(self.pool, starter, Turns(home.locks), home.fuse)
+        means = Means(self.pool, starter, Turns(home.locks), home.fuse, Lessons())
         self.flights = Flights(Dispatcher(home, means))
         self.check_open = self.flights.check_open
         self.fences = Fences(home, self.flights.wake_fenced)
         self.targets = Targets(self.catalog, home.locks, provided)
-        self.admission = Admission(self.targets, self.fences, hooks.plugbay_before_call)
-        describe = partial(loading.describe, self.pool, starter)
+        self.admission = Admission(
+            self.targets, self.fences, hooks.plugbay_before_call, home.hidden()
+        )
+        describe = partial(loading.describe, self.pool, starter, self.catalog.shelf)
         self.installer = Installer(home.hidden(), self.catalog, self._read_package, describe)
         self._hooks = hooks
         self._shut = threading.Event()
@@ -75,6 +79,15 @@ class Core:
             except Exception:
                 logging.getLogger("plugbay").exception("an observer of %s failed", receipt.id)
         return receipt
+
+    def step_after(self, call: Call, approved: object) -> Call:
+        """The next step of a call that the host's own approver was asked about."""
+        self.check_open()
+        answer = {"approved": approved is True}
+        step = self.admission.admit_answer(call.scope, call.request.id, answer, or_join=True)
+        step.on_progress, step.on_output = call.on_progress, call.on_output
+        step.line_buffered = call.line_buffered
+        return step
 
     def lookup(self, scope: Scope, call_id: str, conversation: str | None) -> rows.Row | None:
         row = rows.find_in(scope, call_id, conversation)
@@ -149,12 +162,10 @@ class Core:
             with contextlib.suppress(OSError):
                 self.catalog.sweep()
 
-    def _read_package(self, root: Path) -> Package:
+    def _read_package(self, root: Path) -> Package | None:
         package: Package | None = self._hooks.plugbay_read_package(root=root)
-        if package is None:
-            hint = "A package is a folder with a plugin.json."
-            raise PackageError("invalid_package", f"{root} holds no package", hint)
-        if any(name.startswith(f"{package.name}/") for name in self.targets.provider_tools):
+        taken = {name.partition("/")[0] for name in self.targets.provider_tools}
+        if package and package.name in taken:
             message = f"the name {package.name!r} belongs to a provider"
             raise PackageError("invalid_package", message, "Rename the package.")
         return package

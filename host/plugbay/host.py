@@ -4,13 +4,15 @@ import inspect
 import itertools
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from plugbay.calls import Progress, Receipt, Request, Status
 from plugbay.core import Core
-from plugbay.dispatch.inputs import Arguments, DocumentSource
+from plugbay.dispatch.call import Call
+from plugbay.dispatch.documents import DocumentSource
+from plugbay.dispatch.inputs import Arguments, StrPath
 from plugbay.errors import PlugbayError, SandboxError
 from plugbay.home import backup, location
 from plugbay.home.home import Home
@@ -18,10 +20,11 @@ from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import load_providers
 from plugbay.journal.journal import Journal
 from plugbay.journal.scopes import check_name
-from plugbay.packages.install import Grant, OnStep
-from plugbay.packages.model import Package, Tool
-
-StrPath = str | os.PathLike[str]
+from plugbay.packages import skills
+from plugbay.packages.install import Choices, Grant, OnStep
+from plugbay.packages.model import Package, Permissions, Tool
+from plugbay.packages.skills import InstalledSkill
+from plugbay.pool.streams import OnOutput
 
 
 class Host:
@@ -91,14 +94,36 @@ class Host:
             scope, tool, arguments, records, documents, call_id, conversation, timeout
         )
         call.on_progress = on_progress
-        receipt = core.observe(core.flights.run(call))
-        if receipt.status is Status.PENDING and self._approve:
-            answer = {"approved": self._approve(receipt.request) is True}
-            core.check_open()
-            step = core.admission.admit_answer(scope, receipt.id, answer, or_join=True)
-            step.on_progress = on_progress
-            return core.observe(core.flights.run(step))
-        return receipt
+        return self._finish(call)
+
+    def run(
+        self,
+        skill: str,
+        script: StrPath,
+        args: Iterable[StrPath] = (),
+        *,
+        files: Iterable[DocumentSource] | None = None,
+        stdin: bytes | str = b"",
+        track: str = "local",
+        account: str = "default",
+        conversation: str | None = None,
+        call_id: str | None = None,
+        timeout: float | None = None,
+        on_output: OnOutput | None = None,
+        line_buffered: bool = False,
+    ) -> Receipt:
+        """Run a skill's script, or `-m MODULE`, among copies of `files`. Any exit is `completed`.
+
+        `on_output` gets ("stdout" or "stderr", bytes) as they come. `line_buffered` has Python
+        write each line at once, as it does to a terminal.
+        """
+        scope = self._core.scope(track, account)
+        _check_plain_function("on_output", on_output)
+        call = self._core.admission.admit_run(
+            scope, skill, script, args, files, stdin, call_id, conversation, timeout
+        )
+        call.on_output, call.line_buffered = on_output, line_buffered
+        return self._finish(call)
 
     def answer(
         self,
@@ -153,16 +178,29 @@ class Host:
         return self._core.fences.new_epoch(account)
 
     def install(
-        self, path: StrPath, *, grant: Grant = False, on_step: OnStep | None = None
+        self,
+        path: StrPath,
+        *,
+        grant: Grant = False,
+        requirements: Iterable[str] = (),
+        allow: Permissions | None = None,
+        limits: Mapping[str, float] | None = None,
+        on_step: OnStep | None = None,
     ) -> Package:
-        """Install the package in a folder. `grant` gives it the permissions that it asks for."""
+        """Install from a folder, an archive or a git URL, or add to an installed `name@version`.
+
+        `grant` gives it the permissions that it asks for. `requirements`, `allow` and `limits`
+        give it what it does not ask for, as a skill with no manifest cannot.
+        """
         self._core.check_open()
-        return self._core.installer.install(path, grant, on_step, development=False)
+        added = (requirements,) if isinstance(requirements, str) else tuple(requirements)
+        choices = Choices(grant, added, allow or Permissions(), limits or {})
+        return self._core.installer.install(path, choices, on_step)
 
     def develop(self, path: StrPath, *, on_step: OnStep | None = None) -> Package:
         """Take a working folder as it is now, without installing it. Call it by its `ref`."""
         self._core.check_open()
-        return self._core.installer.install(path, True, on_step, development=True)
+        return self._core.installer.install(path, Choices(development=True), on_step)
 
     def packages(self) -> list[Package]:
         """Every installed version, oldest first."""
@@ -172,6 +210,16 @@ class Host:
     def package(self, ref: str) -> Package:
         self._core.check_open()
         return self._core.catalog.find(ref)
+
+    def skills(self) -> list[InstalledSkill]:
+        """The skills of each package's last installed version."""
+        self._core.check_open()
+        return skills.current(self._core.catalog)
+
+    def skill(self, ref: str) -> InstalledSkill:
+        """By its name or, where two share one, by `package/name` or its `ref`."""
+        self._core.check_open()
+        return skills.find(self._core.catalog, ref)
 
     def tools(self) -> dict[str, Tool]:
         """The tools that bare names reach, the providers' among them, by `package/tool`."""
@@ -210,6 +258,14 @@ class Host:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _finish(self, call: Call) -> Receipt:
+        core = self._core
+        receipt = core.observe(core.flights.run(call))
+        if receipt.status is Status.PENDING and self._approve:
+            step = core.step_after(call, self._approve(receipt.request))
+            return core.observe(core.flights.run(step))
+        return receipt
 
 
 def _check_plain_function(option: str, function: object) -> None:

@@ -19,7 +19,7 @@ from plugbay import (
     Tool,
     hookimpl,
 )
-from plugbay_plugins import key_sources
+from plugbay_plugins import key_sources, skill_tools
 
 _calls = logging.getLogger("plugbay.calls")
 
@@ -35,14 +35,14 @@ def plugbay_tools(host: Host) -> list[ProviderTool]:
         input={"type": "object", "additionalProperties": False},
         output={"type": "array"},
     )
-    return [ProviderTool(tool, list_tools, outside_effects=False)]
+    return [ProviderTool(tool, list_tools, outside_effects=False), *skill_tools.offer(host)]
 
 
 @hookimpl
 def plugbay_read_package(root: Path) -> Package | None:
-    from plugbay_plugins import agent_plugins
+    from plugbay_plugins.formats import layouts
 
-    return agent_plugins.read(root)
+    return layouts.read(root)
 
 
 @hookimpl

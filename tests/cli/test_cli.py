@@ -38,7 +38,7 @@ def on_a_terminal(*arguments, typed):
 def test_the_demo(cli, tmp_path):
     shown = cli("demo", "--out", "out").stdout
     assert shown.count("007       3     25.75  1.75") == 2
-    assert "3 calls verified, 0 problems" in shown
+    assert "4 calls verified, 0 problems" in shown
     assert openpyxl.load_workbook(tmp_path / "out/attendance.xlsx").active["A2"].value == "007"
     assert not (tmp_path / "home").exists()
 

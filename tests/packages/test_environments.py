@@ -42,7 +42,7 @@ def test_packages_with_one_lock_share_an_environment(host, install, index, tmp_p
     wheel(tmp_path / "index/lib", "lib", {"lib.py": "VALUE = 'from the index'"})
     index("lib")
     for name, wanted in (("one", "lib"), ("two", "lib>=0.5")):
-        assert "lib==1.0" in install(USES.format("lib"), name=name, dependencies=[wanted]).lock
+        assert "lib==1.0" in install(USES.format("lib"), name=name, dependencies=[wanted]).locks[""]
         assert host.call(f"{name}/value").value == "from the index"
     assert len(list((host.home / "environments").iterdir())) == 1
 

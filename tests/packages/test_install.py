@@ -19,7 +19,7 @@ def test_later_edits_to_the_source_change_nothing(host, package):
     installed = host.install(source)
     (source / "main.py").write_text(HELLO.format("edited"))
     assert host.call("pkg/hello").value == "first"
-    stored = host.home / "packages" / installed.digest
+    stored = next(host.home.glob("packages/*/pkg"))
     assert not any(path.stat().st_mode & 0o222 for path in (stored, *stored.iterdir()))
 
 
@@ -35,7 +35,7 @@ def test_identity_is_content_and_not_place_or_litter(host, package):
 @pytest.mark.parametrize("name", ["main.py", "__pycache__/main.cpython-311.pyc"])
 def test_a_changed_stored_copy_is_refused_until_it_is_installed_again(host, package, name):
     source = package(HELLO.format("a"))
-    stored = host.home / "packages" / host.install(source).digest
+    stored = next(host.home.glob("packages/*/pkg"))
     for path in (stored, stored / "main.py"):
         path.chmod(0o700)
     (stored / name).parent.mkdir(exist_ok=True)
@@ -168,7 +168,7 @@ def test_a_killed_install_leaves_nothing(package, open_host, home):
 def test_links_must_stay_inside_and_special_files_are_refused(host, package, tmp_path):
     source = package(HELLO.format("a"))
     (source / "inside.py").symlink_to("main.py")
-    stored = host.home / "packages" / host.install(source).digest
+    stored = next(host.home.glob("packages/*/pkg"))
     assert not (stored / "inside.py").is_symlink()
     for make in (
         lambda p: p.symlink_to(tmp_path / "config"),
@@ -187,7 +187,7 @@ def test_departures_from_the_format_are_noted_and_limits_capped(host, package):
     (source / "plugin.json").write_text(json.dumps(manifest, indent=2), "utf-8-sig", newline="\r\n")
     installed = host.install(source)
     assert installed.notes == (
-        "the unknown field 'colour' is ignored",
+        "plugin.json: the unknown field 'colour' is ignored",
         "timeout_s is capped at 3600",
     )
     assert host.package("pkg") == installed

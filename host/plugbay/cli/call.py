@@ -81,9 +81,11 @@ def call(
             **options,
         )
     if receipt.status is Status.PENDING and can_ask():
-        answer = {"approved": _approved(receipt.request)}
+        answer = {"approved": approved(receipt.request)}
         receipt = host.answer(receipt.id, answer, track=receipt.track, account=options["account"])
     finish(_located(receipt, table) if table else receipt, out, overwrite, as_json)
+    if receipt.exit_code:
+        sys.exit(Exit.FAILED)
     sys.exit(Exit.__members__.get(receipt.status.name, Exit.PENDING))
 
 
@@ -139,9 +141,12 @@ def _located(receipt: Receipt, table: "RecordsFile") -> Receipt:
     return dataclasses.replace(receipt, error=CallError(error.code, message, hint))
 
 
-def _approved(request: Request) -> bool:
+def approved(request: Request) -> bool:
     output.say(f"{request.tool} ({request.risk} risk) needs your approval to run with:", err=True)
     output.say(output.pretty(request.arguments), err=True)
+    if request.frozen_stdin:
+        text = request.stdin[:4000].decode(errors="replace")
+        output.say(f"stdin ({len(request.stdin):,} bytes): {text}", err=True)
     if records := request.records:
         receipts.show_records(records)
     for document in request.documents:

@@ -18,7 +18,7 @@ _TOOL = "attendance-tally/tally"
 @out_option
 @overwrite_option
 def demo(out: Path | None, overwrite: bool) -> None:
-    """Run a timesheet through attendance-tally on both tracks, in a throwaway home."""
+    """Run a timesheet through a package and a skill, in a throwaway home."""
     from plugbay.records import read_records
 
     shipped = importlib.metadata.distribution("plugbay").locate_file("plugbay/_demo")
@@ -50,13 +50,21 @@ def demo(out: Path | None, overwrite: bool) -> None:
         _step('5. Send "8" where a number belongs: nothing is coerced')
         output.say(str(host.call(_TOOL, {"day_hours": "8"}, records=rows, call_id="typo").error))
 
-        _step("6. The encrypted journal")
+        _step("6. Install the hours-report skill, and run its script on a copy of the file")
+        with Activity("Installing") as activity:
+            host.install(source.with_name("hours-report"), on_step=activity.update)
+        timesheet = source / "samples/timesheet.csv"
+        ran = host.run("hours-report", "scripts/report.py", [timesheet.name], files=[timesheet])
+        output.say(ran.result().decode().strip())
+
+        _step("7. The encrypted journal")
         journal.show_summaries(host.journal.list())
         checked = host.journal.verify()
         output.say(f"{checked.calls} calls verified, {len(checked.problems)} problems")
         if out:
-            receipts.save_documents(receipt, out, overwrite)
-            output.say(f"\nSaved {out / receipt.documents[0].name}")
+            for each in (receipt, ran):
+                receipts.save_documents(each, out, overwrite)
+                output.say(f"Saved {out / each.documents[0].name}")
 
 
 def _step(title: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from plugbay import PlugbayError, Receipt, Status
+from plugbay.calls import bytes_to_json
 from plugbay.cli import output, receipts
 from plugbay.cli.call import finish, out_option, overwrite_option
 from plugbay.cli.progress import Activity
@@ -113,6 +114,8 @@ def show(
     when = f"{request.time.astimezone():%Y-%m-%d %H:%M:%S}"
     output.say(f"{request.tool} {request.version or ''} at {when}", err=True, bold=True)
     output.say(f"arguments: {(request.raw or output.pretty(request.arguments))[:4000]}", err=True)
+    if request.frozen_stdin:
+        output.say(f"stdin: {len(request.stdin):,} bytes", err=True)
     if records := request.records:
         output.say(f"records: {len(records):,}", err=True)
     for document in request.documents:
@@ -199,6 +202,7 @@ def _with_inputs(receipt: Receipt) -> dict[str, Any]:
     return receipt.to_json() | {
         "arguments": request.arguments,
         "raw_arguments": request.raw,
+        **bytes_to_json("stdin", request.stdin),
         "input_records": request.records,
         "input_documents": [document.to_json() for document in request.documents],
     }

@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from plugbay import PlugbayError, RecordsError
-from plugbay.cli import call, demo, home, journal, output, packages
+from plugbay.cli import call, demo, home, journal, output, packages, run, skills
 from plugbay.cli.shared import Exit
 
 
@@ -13,17 +13,19 @@ from plugbay.cli.shared import Exit
 @click.version_option(package_name="plugbay")
 @click.pass_context
 def cli(context: click.Context, home: Path | None) -> None:
-    """Run plugin packages in a sandbox, with strict validation and an encrypted journal.
+    """Run plugin packages and skills in a sandbox, with strict validation and an encrypted journal.
 
     \b
     Exit codes: 0 success, 1 the call or check failed, 2 bad usage or input file,
     3 host or install error, 4 pending, 5 partial, 6 unknown, 7 cancelled, 130 Ctrl-C.
+    `run` has its script's exit code.
     """
     context.obj = home
 
 
 for command in (
     *(packages.install, packages.list_, packages.show, packages.remove),
+    *(skills.skills, run.run),
     *(call.call, journal.journal, home.doctor, home.backup, home.key, demo.demo),
 ):
     cli.add_command(command)

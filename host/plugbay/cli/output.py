@@ -1,5 +1,9 @@
 """Writing for people and for programs. Results go to stdout, and everything else to stderr."""
 
+import contextlib
+import os
+import re
+import select
 import sys
 import unicodedata
 from collections.abc import Sequence
@@ -9,6 +13,9 @@ import click
 import orjson
 
 from plugbay import PlugbayError
+
+# Others can write to the clipboard, or have the terminal type a reply into the shell.
+_TERMINAL_CONTROL = re.compile(rb"\x1b(?!\[[0-9;]*[mK])|\xc2[\x80-\x9f]|[\x05\x0e\x0f]")
 
 
 def visible(text: str, keep: str = "\n\t") -> str:
@@ -29,6 +36,19 @@ def _escaped(character: str) -> str:
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
     click.secho(visible(text), err=err, **style)
+
+
+def raw(data: bytes, *, err: bool = False) -> None:
+    """A script's own bytes. A terminal gets its text and colours, and no other control sequence."""
+    stream = sys.stderr if err else sys.stdout
+    if stream.isatty():
+        data = _TERMINAL_CONTROL.sub(lambda found: b"\\x%02x" % found[0][-1], data)
+    stream.flush()
+    rest = memoryview(data)
+    while rest:
+        select.select([], [stream], [])  # The caller may have left it non-blocking.
+        with contextlib.suppress(BlockingIOError):
+            rest = rest[os.write(stream.fileno(), rest) :]
 
 
 def pretty(value: Any) -> str:

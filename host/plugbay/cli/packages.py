@@ -1,23 +1,49 @@
 """`plugbay install`, `list`, `show` and `remove`."""
 
 import dataclasses
-from pathlib import Path
+import functools
+import operator
 from typing import Any
 
 import click
 
-from plugbay import Package, PackageError, Tool
+from plugbay import Package, PackageError, Permissions, Tool
 from plugbay.cli import output
 from plugbay.cli.progress import Activity
+from plugbay.cli.receipts import listed
 from plugbay.cli.shared import can_ask, json_option, open_host
+from plugbay.packages.environments import pinned
+
+_NOTES_SHOWN = 8
 
 
 @click.command()
-@click.argument("path", type=click.Path(path_type=Path))
+@click.argument("path")
 @click.option("--yes", "-y", is_flag=True, help="Grant the permissions that it asks for.")
+@click.option(
+    "--with", "requirements", metavar="REQUIREMENT", multiple=True, help="Add a Python library."
+)
+@click.option(
+    "--allow", metavar="GRANT", multiple=True, help="Grant what it does not ask for: shared_memory."
+)
+@click.option(
+    "--limit", "limits", metavar="NAME=N", multiple=True, help="Set a limit, such as timeout_s=600."
+)
 @json_option
-def install(path: Path, yes: bool, as_json: bool) -> None:
-    """Install the package in a folder."""
+def install(
+    path: str,
+    yes: bool,
+    requirements: tuple[str, ...],
+    allow: tuple[str, ...],
+    limits: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Install a package, a skill or a folder of skills.
+
+    PATH is a folder, a zip or tar archive, or a git URL. NAME@VERSION adds to an installed package.
+    """
+    allowed = functools.reduce(operator.or_, map(_permission, allow), Permissions())
+    raised = dict(map(_limit, limits))
     host = open_host()
 
     def ask(package: Package) -> bool:
@@ -29,18 +55,50 @@ def install(path: Path, yes: bool, as_json: bool) -> None:
         activity.start()
         return granted
 
-    with Activity(f"Installing {path}") as activity:
-        package = host.install(path, grant=yes or ask, on_step=activity.update)
+    with Activity("Installing") as activity:
+        package = host.install(
+            path,
+            grant=yes or ask,
+            requirements=requirements,
+            allow=allowed,
+            limits=raised,
+            on_step=activity.update,
+        )
     if as_json:
         output.json_line(_to_json(package))
         return
-    output.say(f"Installed {package.ref} ({package.digest[:12]})")
+    output.say(
+        f"Installed {package.ref}" + (f" ({package.digest[:12]})" if package.version else "")
+    )
     if package.permissions.names():
         output.say(f"Granted: {', '.join(package.granted.names()) or 'nothing'}")
     for name, tool in package.tools.items():
         output.say(f"  {package.name}/{name}({_parameters(tool)})")
-    for note in package.notes:
+    if package.skills:
+        output.say(f"  skills: {listed([skill.name for skill in package.skills])}")
+    for note in package.notes[:_NOTES_SHOWN]:
         output.say(f"Note: {note}", err=True, fg="yellow")
+    if len(package.notes) > _NOTES_SHOWN:
+        output.say(f"`plugbay show {package.ref}` has all {len(package.notes)} notes.", err=True)
+
+
+def _permission(text: str) -> Permissions:
+    kind, _, what = text.partition("=")
+    if text in ("store", "shared_memory"):
+        return Permissions(store=text == "store", shared_memory=text != "store")
+    if kind in ("network", "secret") and what:
+        return Permissions(network=(what,)) if kind == "network" else Permissions(secrets=(what,))
+    message = f"{text!r} is not store, shared_memory, network=HOST:PORT or secret=NAME"
+    raise click.BadParameter(message, param_hint="--allow")
+
+
+def _limit(text: str) -> tuple[str, float]:
+    name, _, number = text.partition("=")
+    try:
+        return name, float(number)
+    except ValueError:
+        message = f"{text!r} is not like timeout_s=600"
+        raise click.BadParameter(message, param_hint="--limit") from None
 
 
 @click.command("list")
@@ -60,10 +118,11 @@ def list_(as_json: bool) -> None:
                 (p.version or "-") + "*" * (latest[p.name] is p),
                 p.digest[:12],
                 ", ".join(p.tools),
+                listed([skill.name for skill in p.skills]),
             )
             for p in sorted(packages, key=lambda package: package.name)
         ]
-        output.table(("Package", "Version", "Digest", "Tools"), rows)
+        output.table(("Package", "Version", "Digest", "Tools", "Skills"), rows)
 
 
 @click.command()
@@ -75,7 +134,11 @@ def show(name: str, as_json: bool) -> None:
     if as_json:
         output.json_line(_to_json(package))
         return
-    locked = [line.split()[0] for line in package.lock.splitlines() if line[:1].isalnum()]
+    locked = [
+        (f"{place}: " if place.strip(".") else "") + ", ".join(pinned(lock))
+        for place, lock in package.locks.items()
+        if lock
+    ]
     output.say(f"{package.ref}  {package.description}", bold=True)
     for label, text in (
         ("digest", package.digest),
@@ -83,7 +146,8 @@ def show(name: str, as_json: bool) -> None:
         ("asks for", ", ".join(package.permissions.names())),
         ("granted", ", ".join(package.granted.names())),
         ("limits", ", ".join(f"{key} {value:g}" for key, value in vars(package.limits).items())),
-        ("locked", ", ".join(locked)),
+        *(("locked", text) for text in locked or [""]),
+        *(("skill", f"{skill.name}, in {skill.folder}") for skill in package.skills),
         *(("note", note) for note in package.notes),
     ):
         output.say(f"  {label:9} {text or 'nothing'}")
@@ -93,7 +157,8 @@ def show(name: str, as_json: bool) -> None:
             output.say(f"  {line}")
         if isinstance(tool.records, dict):
             output.say(f"  records: {_members(tool.records)}")
-        output.say(f"  returns {_type(tool.output)}; {tool.risk} risk; {tool.runtime} runtime")
+        how = f"returns {_type(tool.output)}; {tool.runtime} runtime"
+        output.say(f"  {f'runs {tool.script}' if tool.script else how}; {tool.risk} risk")
 
 
 @click.command()

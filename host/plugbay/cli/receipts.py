@@ -2,16 +2,19 @@
 
 import hashlib
 import os
+import shlex
 from pathlib import Path
 from typing import Any
 
 import orjson
 
 from plugbay import Document, PlugbayError, Receipt, Status
+from plugbay.calls import make_folder
 from plugbay.cli import output
 
 _RECORDS_SHOWN = 20
 _COLUMNS_SHOWN = 12
+_NAMES_SHOWN = 5
 
 
 def show(receipt: Receipt, out: Path | None) -> None:
@@ -20,18 +23,24 @@ def show(receipt: Receipt, out: Path | None) -> None:
         output.say(receipt.logs.rstrip("\n"), err=True, dim=True)
     if receipt.traceback:
         output.say(receipt.traceback.rstrip("\n"), err=True, dim=True)
-    if receipt.status is Status.COMPLETED:
+    if receipt.request.script:
+        output.raw(receipt.stdout)
+        output.raw(receipt.stderr, err=True)
+    elif receipt.status is Status.COMPLETED:
         output.say(output.pretty(receipt.value))
     if receipt.records:
         show_records(receipt.records)
     for document in receipt.documents:
         where = f"saved as {out / document.name}" if out else "save it with --out DIR"
         output.say(f"document {document.name} ({document.size:,} bytes): {where}", err=True)
+    for note in left_behind(receipt):
+        output.say(note, err=True)
     for name, steps in (("done", receipt.done), ("not done", receipt.undone)):
         if steps:
             output.say(f"{name}: {', '.join(steps)}", err=True)
     ran = f" in {receipt.duration_ms:.1f} ms" if receipt.duration_ms else ""
     how = " (replayed)" if receipt.replayed else ran
+    how += f", with exit code {receipt.exit_code}" if receipt.exit_code else ""
     output.say(f"call {receipt.id}: {receipt.status}{how}", err=True, dim=True)
     if receipt.error:
         output.say(str(receipt.error), err=True, fg="red")
@@ -46,10 +55,27 @@ def show_records(records: list[dict[str, Any]], *, err: bool = True) -> None:
         output.say(f"… {len(records):,} records in all; --json prints every one", err=err)
 
 
-def save_documents(receipt: Receipt, out: Path, overwrite: bool) -> None:
-    scope = f"--track {receipt.track} --account {receipt.request.account}"
+def left_behind(receipt: Receipt) -> list[str]:
+    """What a script did that no saved document shows."""
+    kinds = (
+        ("it deleted its copy of {}", receipt.deleted),
+        ("not returned, as only regular files with plain names are: {}", receipt.skipped),
+    )
+    return [text.format(listed(names)) for text, names in kinds if names]
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(names[:_NAMES_SHOWN]) + more
+
+
+def how_to_save(receipt: Receipt) -> str:
+    scope = f"--track {receipt.track} --account {shlex.quote(receipt.request.account)}"
     scope = "" if scope == "--track local --account default" else f" {scope}"
-    again = f"`plugbay journal show {receipt.id}{scope} --out DIR` saves its documents."
+    return f"`plugbay journal show {shlex.quote(receipt.id)}{scope} --out DIR` saves its documents."
+
+
+def save_documents(receipt: Receipt, out: Path, overwrite: bool) -> None:
     documents = [each for each in receipt.documents if not _is_saved(each, out / each.name)]
     try:
         for path in () if overwrite else (out / document.name for document in documents):
@@ -57,13 +83,17 @@ def save_documents(receipt: Receipt, out: Path, overwrite: bool) -> None:
                 raise FileExistsError(f"{path} already exists, and --overwrite was not given")
         for document in documents:
             document.save(out, overwrite=True)
+        for name in receipt.folders:
+            make_folder(out, name)
     except OSError as error:
-        hint = f"The call {receipt.status} and nothing is lost: {again}"
+        hint = f"The call {receipt.status} and nothing is lost: {how_to_save(receipt)}"
         raise PlugbayError("not_saved", str(error), hint) from None
 
 
 def _is_saved(document: Document, path: Path) -> bool:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    if document.mode is not None and (document.mode ^ path.stat().st_mode) & 0o700:
         return False
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest() == document.sha256

@@ -4,15 +4,18 @@ import functools
 import hashlib
 import itertools
 import os
+import posixpath
 import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from plugbay.calls import Ended, Request, Status
 from plugbay.dispatch import inputs
 from plugbay.dispatch.call import Call
+from plugbay.dispatch.documents import DocumentSource, Placing, snapshot
 from plugbay.dispatch.fences import Fences
-from plugbay.dispatch.inputs import Arguments, DocumentSource
+from plugbay.dispatch.inputs import Arguments, StrPath
 from plugbay.dispatch.targets import Target, Targets
 from plugbay.errors import PlugbayError
 from plugbay.hooks import Ask, Deny
@@ -30,7 +33,14 @@ _ANSWER = {
 
 
 class Admission:
-    def __init__(self, targets: Targets, fences: Fences, policy: Callable[..., list[Any]]) -> None:
+    def __init__(
+        self,
+        targets: Targets,
+        fences: Fences,
+        policy: Callable[..., list[Any]],
+        hidden: tuple[Path, ...],
+    ) -> None:
+        self._hidden = hidden
         self._targets = targets
         self._fences = fences
         self._policy = policy
@@ -49,32 +59,21 @@ class Admission:
         timeout: float | None,
     ) -> Call:
         """A call with a target can run, one with a refusal cannot, and one with neither repeats."""
-        call = self._begin(scope, tool, call_id, conversation)
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise PlugbayError(
-                "invalid_option", f"timeout must be seconds above 0, not {timeout!r}"
-            )
+        call = self._begin(scope, tool, call_id, conversation, timeout)
         raw = frozen = frozen_records = records_digest = b""
         try:
             raw = inputs.raw_text(arguments)
             value, frozen = inputs.freeze_arguments(arguments, raw)
             # A repeat is compared with its first time, whatever is installed by now.
-            repeats = call_id is not None and rows.find(scope, call.request.key)
-            target = None if repeats else self._targets.find(tool)
+            first = rows.find(scope, call.request.key) if call_id is not None else None
+            target = None if first else self._targets.find(tool)
+            if is_script := first.request(scope).script if first else target and target.launch:
+                inputs.check_command(value, records is not None)
             inputs.check("invalid_arguments", target.input if target else None, value)
             if records is not None:
                 validator = target.records if target else None
                 frozen_records, records_digest = inputs.freeze_records(records, validator)
-            digest = hashlib.sha256(
-                b"%b\n%b\n%b"
-                % (call.request.tool.encode(), inputs.canonical(value), records_digest)
-            )
-            if documents:
-                call.spool = Spool(scope)
-                snapshots = inputs.snapshot(documents, call.spool)
-                call.request = call.request._replace(documents=snapshots)
-                digest.update(inputs.canonical([document.to_json() for document in snapshots]))
-            call.inputs_digest = digest.digest()
+            self._digest(call, value, records_digest, documents, bool(is_script))
             if target:
                 _aim(call, target, timeout, frozen, raw, frozen_records)
                 self._judge(call)
@@ -82,6 +81,42 @@ class Admission:
             call.refusal = refusal
         if not call.target:
             call.request = call.request._replace(frozen_arguments=frozen, frozen_raw=raw)
+        return call
+
+    def admit_run(
+        self,
+        scope: Scope,
+        skill: str,
+        script: StrPath,
+        args: Iterable[StrPath],
+        files: Iterable[DocumentSource] | None,
+        stdin: bytes | str,
+        call_id: str | None,
+        conversation: str | None,
+        timeout: float | None,
+    ) -> Call:
+        """As `admit`, for any script of a skill."""
+        script = os.fspath(script) if isinstance(script, os.PathLike) else script
+        check_name("skill", skill)
+        check_name("script", script)
+        ref, slash, name = skill.partition("/")
+        call = self._begin(scope, f"{ref}/run", call_id, conversation, timeout)
+        asked = f"{ref.partition('@')[0]}{slash}{name}/./{posixpath.normpath(script)}"
+        call.request, frozen = call.request._replace(tool=asked), b""
+        try:
+            command, stdin = inputs.freeze_command(args, stdin)
+            value, frozen = inputs.freeze_arguments(command, b"")
+            inputs.check_command(value, False)
+            first = call_id is not None and rows.find(scope, call.request.key)
+            target = None if first else self._targets.find_script(skill, script)
+            self._digest(call, value, hashlib.sha256(stdin).digest(), files, True)
+            if target:
+                _aim(call, target, timeout, frozen, b"", b"", stdin)
+                self._judge(call)
+        except Ended as refusal:
+            call.refusal = refusal
+        if not call.target:
+            call.request = call.request._replace(frozen_arguments=frozen)
         return call
 
     def admit_answer(
@@ -103,7 +138,7 @@ class Admission:
             if row is None or (row.status != Status.PENDING and not or_join):
                 raise not_pending(call_id)
         except Ended as refusal:
-            call = self._begin(scope, row.tool if row else "(answer)", call_id, None)
+            call = self._begin(scope, row.tool[:256] if row else "(answer)", call_id, None, None)
             call.refusal = refusal
             return call
         call = Call(scope, row.request(scope), self._fences, b"")
@@ -116,9 +151,17 @@ class Admission:
         return call
 
     def _begin(
-        self, scope: Scope, tool: str, call_id: str | None, conversation: str | None
+        self,
+        scope: Scope,
+        tool: str,
+        call_id: str | None,
+        conversation: str | None,
+        timeout: float | None,
     ) -> Call:
         check_name("tool", tool)
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            message = f"timeout must be seconds above 0, not {timeout!r}"
+            raise PlugbayError("invalid_option", message)
         at = time.time_ns() // 1000
         if call_id is None:
             # In time order, so that the journal's index grows at one end.
@@ -139,6 +182,25 @@ class Admission:
         call = Call(scope, request, self._fences, rung)
         call.pin = pin
         return call
+
+    def _digest(
+        self,
+        call: Call,
+        arguments: dict[str, Any],
+        bulk_digest: bytes,
+        documents: Iterable[DocumentSource] | None,
+        is_script: bool,
+    ) -> None:
+        """Snapshot the documents, and digest the inputs under the name that the caller used."""
+        named = call.request.tool.encode(), inputs.canonical(arguments), bulk_digest
+        digest = hashlib.sha256(b"%b\n%b\n%b" % named)
+        if documents:
+            call.spool = Spool(call.scope)
+            placing = Placing(arguments.get("args", []), self._hidden) if is_script else None
+            snapshots = snapshot(documents, call.spool, placing)
+            call.request = call.request._replace(documents=snapshots)
+            digest.update(inputs.canonical([document.to_json() for document in snapshots]))
+        call.inputs_digest = digest.digest()
 
     def _judge(self, call: Call) -> None:
         try:
@@ -179,13 +241,21 @@ def not_pending(call_id: str) -> Ended:
 
 
 def _aim(
-    call: Call, target: Target, timeout: float | None, arguments: bytes, raw: bytes, records: bytes
+    call: Call,
+    target: Target,
+    timeout: float | None,
+    arguments: bytes,
+    raw: bytes,
+    records: bytes,
+    stdin: bytes = b"",
 ) -> None:
     package, begun = target.package, call.request
     limit = package.limits.timeout_s
     call.target = target
     call.request = Request(
-        *begun[:9],
+        *begun[:5],
+        target.name,
+        *begun[6:9],
         package.version,
         package.digest,
         call_digest(package.digest, call.inputs_digest),
@@ -196,4 +266,6 @@ def _aim(
         arguments,
         raw,
         records,
+        target.launch is not None,
+        stdin,
     )

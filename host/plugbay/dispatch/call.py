@@ -12,6 +12,8 @@ from plugbay.dispatch.targets import Target
 from plugbay.flow import Gate
 from plugbay.journal.scopes import Scope
 from plugbay.journal.spool import Spool
+from plugbay.packages.model import limit_hint
+from plugbay.pool.streams import OnOutput
 
 T = TypeVar("T")
 
@@ -28,6 +30,8 @@ class Call:
     pin = ""
     spool: Spool | None = None
     on_progress: Callable[[Progress], None] | None = None
+    on_output: OnOutput | None = None
+    line_buffered = False
     abandoned = False
     started = 0.0
     _deadline = math.inf
@@ -61,6 +65,9 @@ class Call:
         self.started = time.monotonic()
         self._deadline = self.started + (self.request.timeout or 0)
 
+    def stop_clock(self) -> None:
+        self._deadline = math.inf
+
     @contextlib.contextmanager
     def clock_stopped(self) -> Iterator[None]:
         """Waiting for another call is not running."""
@@ -73,7 +80,7 @@ class Call:
         if time.monotonic() > self._deadline:
             hint = "Pass a longer timeout."
             if self.target and self.request.timeout == self.target.package.limits.timeout_s:
-                hint = 'That is the tool\'s limit: "timeout_s" under "limits" in a manifest.'
+                hint = "That is the package's limit. " + limit_hint("timeout_s")
             raise Ended("timeout", f"the call ran over {self.request.timeout:g} s", hint)
 
     async def wait(self, gate: Gate[T], give_back: Callable[[T], None] | None = None) -> T:

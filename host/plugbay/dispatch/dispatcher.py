@@ -11,12 +11,13 @@ from plugbay.dispatch.admission import call_digest, not_pending
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.exchange import Exchange, Means
 from plugbay.dispatch.fences import cancelled
+from plugbay.dispatch.script_exchange import ScriptExchange
 from plugbay.errors import JournalError, PlugbayError
 from plugbay.home.home import Home
 from plugbay.journal import recovery, rows
 from plugbay.journal.rows import PRUNED, Outcome, Row
-from plugbay.packages.catalog import Shelved
 from plugbay.packages.model import picks
+from plugbay.packages.shelf import Shelved
 
 _JOIN_INTERVAL_S = 0.002
 _ANSWER_IT = "Approve it with host.answer, or repeat the call with its --id on a terminal."
@@ -84,7 +85,8 @@ class Dispatcher:
                 name = f"conversation {scope.prefix}{request.conversation}"
                 await self._means.turns.take(call, name)
             if isinstance(target.source, Shelved):
-                outcome = await Exchange(self._means, call, target, target.source).run()
+                exchange = ScriptExchange if target.launch else Exchange
+                outcome = await exchange(self._means, call, target, target.source).run()
             else:
                 self._home.fuse.check()
                 outcome = await provided.run(call, target, target.source)
@@ -129,7 +131,7 @@ class Dispatcher:
         if call.approved is not None:  # Its inputs belong to the pending call's row.
             request = request._replace(frozen_arguments=b"", frozen_raw=b"")
         key = f"{request.key}\t{os.urandom(8).hex()}"
-        request = request._replace(key=key, documents=(), frozen_records=b"")
+        request = request._replace(key=key, documents=(), frozen_records=b"", frozen_stdin=b"")
         outcome = Outcome.of(Status.FAILED, refusal.error)
         await rows.insert(call.scope, request, None, outcome)
         return outcome.receipt(request)

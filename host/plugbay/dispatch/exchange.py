@@ -10,6 +10,7 @@ from plugbay import calls, flow
 from plugbay.calls import CallError, Ended, Progress, Status
 from plugbay.dispatch import emitted, inputs
 from plugbay.dispatch.call import Call
+from plugbay.dispatch.diagnosis import NETWORK_HINT
 from plugbay.dispatch.emitted import Emitted
 from plugbay.dispatch.targets import Target
 from plugbay.dispatch.turns import Turns
@@ -17,19 +18,15 @@ from plugbay.errors import PackageError, SandboxError
 from plugbay.home.database import Fuse
 from plugbay.journal.rows import Outcome
 from plugbay.journal.store import StoreView
-from plugbay.packages.catalog import Shelved
+from plugbay.packages.shelf import Shelved
 from plugbay.pool import frames, loading
+from plugbay.pool.lessons import Lessons
 from plugbay.pool.loading import ToolFailure
 from plugbay.pool.pool import Kind, Pool, Slot
 from plugbay.pool.starter import Starter
 from plugbay.pool.worker import Worker
 from plugbay_abi import folders, limits
 from plugbay_abi.wire import NETWORK_REFUSED, Head, frame
-
-_NETWORK_HINT = (
-    'It tried to use the network, which needs a "network" grant. '
-    "This version of Plugbay grants none."
-)
 
 
 @dataclass(frozen=True)
@@ -40,6 +37,7 @@ class Means:
     starter: Starter
     turns: Turns
     fuse: Fuse
+    lessons: Lessons
 
 
 class Exchange:
@@ -54,23 +52,24 @@ class Exchange:
         self._shelved = shelved
 
     async def run(self) -> Outcome:
-        pool, shelved = self._means.pool, self._shelved
-        kind = Kind(
-            shelved.state, shelved.package.digest, self._call.scope.tag, self._target.grants
-        )
-        slot = pool.take(kind)
+        pool = self._means.pool
+        slot = pool.take(self._kind())
         if not isinstance(slot, Slot):
             slot = await self._call.wait(slot, pool.give_back)
         try:
             outcome = await self._attempt(slot)
             if slot.worker:
-                await self._leave(slot.worker, outcome)
+                await self._leave(slot, slot.worker, outcome)
         except BaseException:
             slot.empty()
             raise
         finally:
             pool.give_back(slot)
         return outcome
+
+    def _kind(self) -> Kind:
+        shelved = self._shelved
+        return Kind(shelved.state, shelved.package.digest, self._call.scope.tag, self._target.setup)
 
     async def _attempt(self, slot: Slot) -> Outcome:
         try:
@@ -91,14 +90,18 @@ class Exchange:
         return outcome
 
     async def _ready_worker(self, slot: Slot) -> Worker:
-        call, starter, worker = self._call, self._means.starter, slot.worker
-        if worker is None or not worker.is_quiet():
+        worker, tool = await self._live_worker(slot), self._target.tool
+        if tool.name not in worker.loaded:
             self._check_before_dispatch()
-            worker = await loading.start(starter, slot, self._shelved, call.scope.tag, call.watch)
-        if self._target.tool.name not in worker.loaded:
-            self._check_before_dispatch()
-            await loading.load(starter, worker, self._target.tool, call.watch, [])
+            await loading.load(self._means.starter, worker, tool, self._call.watch, [])
         return worker
+
+    async def _live_worker(self, slot: Slot) -> Worker:
+        if slot.worker and slot.worker.is_quiet():
+            return slot.worker
+        self._check_before_dispatch()
+        call, starter, tool = self._call, self._means.starter, self._target.tool
+        return await loading.start(starter, slot, self._shelved, tool, call.scope.tag, call.watch)
 
     async def _converse(self, worker: Worker) -> Outcome:
         call, request = self._call, self._call.request
@@ -129,8 +132,8 @@ class Exchange:
             self._report(Progress(**head))
         elif op in ("get", "put", "keys"):
             await self._use_store(worker, op, head, body)
-        elif op == "ready":
-            raise frames.protocol_error("an unasked-for ready frame")
+        elif op not in ("records", "document", "chunk"):
+            raise frames.protocol_error(f"an unasked-for {op} frame")
         else:
             self._emitted = self._emitted or Emitted(self._call.scope)
             if op == "records":
@@ -188,14 +191,11 @@ class Exchange:
             self._emitted.add_to(outcome)
         return outcome
 
-    async def _leave(self, worker: Worker, outcome: Outcome) -> None:
+    async def _leave(self, slot: Slot, worker: Worker, outcome: Outcome) -> None:
         """No receipt is written while anything that its call started can still run."""
         error: CallError | None = outcome.details.get("error")
         if not worker.reusable or (error and error.code in ("protocol_error", "memory_limit")):
-            await worker.stop()
-        if not worker.reusable:  # Its supervisor does this too, unless it was killed itself.
-            with contextlib.suppress(OSError):
-                await flow.offload(partial(folders.remove, worker.inputs.parent))
+            await self._dismiss(worker)
         elif self._call.request.documents:
             with contextlib.suppress(FileNotFoundError):  # It may have died just now.
                 await flow.offload(partial(folders.empty, worker.inputs))
@@ -203,5 +203,10 @@ class Exchange:
             outcome.details["logs"] = logs
             if error and error.code == "tool_error" and NETWORK_REFUSED in logs:
                 outcome.details["error"] = replace(
-                    error, hint=f"{_NETWORK_HINT} {error.hint}".strip()
+                    error, hint=f"{NETWORK_HINT} {error.hint}".strip()
                 )
+
+    async def _dismiss(self, worker: Worker) -> None:
+        await worker.stop()
+        with contextlib.suppress(OSError):  # Its supervisor does this too, unless it was killed.
+            await flow.offload(partial(folders.remove, worker.inputs.parent))

@@ -26,7 +26,7 @@ class Flights:
 
     def run(self, call: Call) -> Receipt:
         """Dispatch in this thread if the call is alone, and with the others if not."""
-        if self._live and not call.on_progress:
+        if self._live and not (call.on_progress or call.on_output):
             return self._run_with_others(call)
         self._live[call] = threading.get_ident()
         try:

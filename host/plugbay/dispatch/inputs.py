@@ -5,22 +5,20 @@ import hashlib
 import io
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache, partial
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from functools import cache
 from typing import Any
 
 import orjson
 
-from plugbay.calls import Document, Ended
-from plugbay.journal.spool import DocumentWriter, Spool
+from plugbay.calls import Ended
+from plugbay.packages.model import SCRIPT_INPUT
 from plugbay.validation import Validator, explain
 from plugbay_abi import limits, values
 from plugbay_abi.limits import MIB
-from plugbay_abi.names import document_name_problem
 
 Arguments = Mapping[str, Any] | str | bytes | None
-DocumentSource = str | os.PathLike[str] | Document | tuple[str, bytes]
+StrPath = str | os.PathLike[str]
 
 # Small enough to stay in the processor's cache through all of the passes over it.
 _BATCH = 500
@@ -129,49 +127,38 @@ def check_document_limits(count: int, size: int) -> None:
     _check_size(size, limits.DOCUMENTS_BYTES, "the documents are")
 
 
-def snapshot(sources: Iterable[DocumentSource], spool: Spool) -> tuple[Document, ...]:
-    """Seal the documents into the journal, a chunk at a time."""
-    if isinstance(sources, str | os.PathLike | Document):
-        raise Ended("invalid_document", "documents must be a list", "Write documents=[path].")
-    documents, size = [], 0
+def freeze_command(args: Iterable[StrPath], stdin: bytes | str) -> tuple[dict[str, Any], bytes]:
+    """The arguments of a run, as a `script` tool would get them, and its stdin."""
+    if isinstance(args, str | bytes) or not isinstance(args, Iterable):
+        message = f"expected a list of arguments, got a {type(args).__name__}"
+        raise Ended("invalid_arguments", message, 'Write ["--flag", "value"].')
+    listed = [os.fspath(arg) if isinstance(arg, os.PathLike) else arg for arg in args]
+    if not isinstance(stdin, bytes | bytearray | str):
+        message = f"stdin is bytes or text, not a {type(stdin).__name__}"
+        raise Ended("invalid_arguments", message)
+    _check_size(len(stdin), limits.STREAM_BYTES, "stdin is")
     try:
-        opened = list(map(_open, itertools.islice(sources, limits.DOCUMENTS + 1)))
-        check_document_limits(len(opened), sum(known_size for _, _, known_size, _ in opened))
-        for name, media_type, _, chunks in opened:
-            if problem := document_name_problem(name):
-                raise Ended("invalid_document", problem, "Rename it, or pass (name, bytes).")
-            writer = DocumentWriter(spool, name, media_type)
-            for chunk in chunks:
-                size += len(chunk)  # A file can grow while it is read.
-                check_document_limits(0, size)
-                writer.write(chunk)
-            documents.append(writer.finish())
-    except OSError as error:
-        raise Ended(
-            "invalid_document", f"cannot read {error.filename!r}: {error.strerror}"
-        ) from None
-    return tuple(documents)
+        return {"args": listed}, stdin.encode() if isinstance(stdin, str) else bytes(stdin)
+    except UnicodeError as error:
+        raise Ended("invalid_arguments", f"stdin: {error}", "Pass bytes.") from None
 
 
-def _open(source: DocumentSource) -> tuple[str, str | None, int, Iterable[bytes]]:
-    match source:
-        case Document():
-            return source.name, source.media_type, source.size, source.chunks()
-        case (str(name), bytes(content)):
-            return name, None, len(content), [content]
-        case str() | os.PathLike():
-            path = Path(source)
-            if not path.is_file():
-                problem = "is not a regular file" if path.exists() else "does not exist"
-                raise Ended("invalid_document", f"{str(path)!r} {problem}")
-            return path.name, None, path.stat().st_size, _chunks(path)
-    message = f"a document is a path, a Document or (name, bytes), not {source!r:.60}"
-    raise Ended("invalid_document", message)
+def check_command(arguments: dict[str, Any], has_records: bool) -> None:
+    if has_records:
+        raise Ended("invalid_records", "a script takes no records", "Give it a file.")
+    check("invalid_arguments", _command_validator(), arguments)
+    sizes = [len(arg.encode()) + 9 for arg in arguments.get("args", ())]  # Its end and pointer too.
+    if sum(sizes) > limits.ARGUMENTS_BYTES or max(sizes, default=0) > limits.ARGUMENT_BYTES:
+        message = "a script's arguments are at most 128 KiB each, and 1 MiB in all"
+        raise Ended("too_large", message, "Use stdin or a file.")
+    for number, arg in enumerate(arguments.get("args", ())):
+        if "\0" in arg:
+            raise Ended("invalid_arguments", f"/args/{number}: an argument cannot hold a NUL")
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        yield from iter(partial(file.read, limits.CHUNK_BYTES), b"")
+@cache
+def _command_validator() -> Validator:
+    return Validator(SCRIPT_INPUT)
 
 
 def _check_size(size: int, limit: int, subject: str) -> None:

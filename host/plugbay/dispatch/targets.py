@@ -1,27 +1,41 @@
 """From a name such as `tally@1.0.0/hours` to something that can be called."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from plugbay.calls import Ended, Request
 from plugbay.errors import PackageError, PlugbayError
 from plugbay.home.locks import Locks
-from plugbay.packages.catalog import Catalog, Shelved
+from plugbay.packages import scripts, skills
+from plugbay.packages.catalog import Catalog
 from plugbay.packages.model import Package, ProviderTool, Tool
+from plugbay.packages.shelf import Shelved
 from plugbay.validation import Schema, Validator
 
 PROVIDER = "provider"  # Stands for the package digest in a call to a provider's tool.
 
+_RISKS = ("low", "medium", "high")
+
 
 class Target:
-    def __init__(self, tool: Tool, source: Shelved | ProviderTool) -> None:
+    launch: scripts.Launch | None = None
+    setup = ""
+
+    def __init__(self, name: str, tool: Tool, source: Shelved | ProviderTool) -> None:
+        self.name = name
         self.tool = tool
         self.source = source
         self.package = (
             source.package if isinstance(source, Shelved) else Package(PROVIDER, digest=PROVIDER)
         )
         self.outside_effects = isinstance(source, ProviderTool) and source.outside_effects
-        self.grants = tuple(self.package.granted.names())
+        if isinstance(source, Shelved):
+            abi = "argv" if tool.script else f"functions in {tool.folder}"
+            package = source.package
+            self.setup = f"{package.granted} {package.limits} {source.environment.path.name} {abi}"
+            if tool.script:
+                self.launch = scripts.plan(source.root, tool.script, package.skill_of(tool.script))
         self.input = _validator(tool.input)
         self.output = _validator(tool.output)
         self.records = _validator(tool.records)
@@ -36,15 +50,17 @@ class Targets:
         self._catalog = catalog
         self._bell = locks.bell
         self._provided = provided
-        self._known: tuple[bytes, dict[str, Target]] = b"", {}
+        self._known: tuple[bytes, dict[object, Target]] = b"", {}
 
     def find(self, name: str) -> Target:
-        rung, known = self._known
-        if rung != self._bell[:]:
-            rung, known = self._known = self._bell[:], {}
-        if name not in known:
+        if name not in (known := self._remembered()):
             known[name] = self._resolve(name)
         return known[name]
+
+    def find_script(self, skill: str, script: str) -> Target:
+        if (skill, script) not in (known := self._remembered()):
+            known[skill, script] = self._resolve_script(skill, script)
+        return known[skill, script]
 
     def find_again(self, request: Request) -> Target:
         """The tool as it was when `request` was admitted."""
@@ -53,7 +69,10 @@ class Targets:
             return self.find(request.tool)
         for package in self._catalog.versions(name):
             if (package.digest, package.version) == (request.package, request.version):
-                return self._target(package, tool)
+                with _ending_the_call():
+                    if tool in package.tools:
+                        return self._target(package, package.tools[tool])
+                    return self._script(package, tool.removeprefix("./"))
         raise Ended("unknown_package", f"the version of {name} that this call named was removed")
 
     def forget(self) -> None:
@@ -70,22 +89,63 @@ class Targets:
             tools[name] = provided
         return tools
 
+    def _remembered(self) -> dict[object, Target]:
+        rung, known = self._known
+        if rung != self._bell[:]:
+            rung, known = self._known = self._bell[:], {}
+        return known
+
     def _resolve(self, name: str) -> Target:
         if provided := self.provider_tools.get(name):
-            return Target(provided.tool, provided)
+            return Target(name, provided.tool, provided)
         ref, _, tool = name.rpartition("/")
-        try:
-            package = self._catalog.find(ref or name)
-        except PackageError as error:
-            raise Ended(error.code, error.message, error.hint) from None
-        if not ref or tool not in package.tools:
-            message = f"{package.ref} has no tool {tool!r}" if ref else f"{name} names no tool"
-            known = ", ".join(f"{package.name}/{known}" for known in package.tools)
-            raise Ended("unknown_tool", message, f"Its tools are: {known or 'none'}.")
-        return self._target(package, tool)
+        with _ending_the_call():
+            package, prefix = self._owner(ref or name)
+            if not ref or prefix + tool not in package.tools:
+                message = f"{package.ref} has no tool {tool!r}" if ref else f"{name} names no tool"
+                known = ", ".join(f"{package.name}/{known}" for known in package.tools) or "none"
+                how = " A skill's scripts are for `plugbay run`." if package.skills else ""
+                raise Ended("unknown_tool", message, f"Its tools are: {known}.{how}")
+            return self._target(package, package.tools[prefix + tool])
 
-    def _target(self, package: Package, tool: str) -> Target:
-        return Target(package.tools[tool], Shelved(self._catalog.shelf, package))
+    def _owner(self, ref: str) -> tuple[Package, str]:
+        """The package of that name or, failing that, of the skill, with its tools' prefix."""
+        try:
+            return self._catalog.find(ref), ""
+        except PackageError as no_package:
+            try:
+                skill = skills.find(self._catalog, ref)
+            except PackageError as no_skill:
+                raise (no_skill if no_skill.code == "ambiguous_skill" else no_package) from None
+        own = [t.name for t in skill.package.tools.values() if t.folder == skill.folder != "."]
+        return skill.package, f"{own[0].partition('.')[0]}." if own else ""
+
+    def _resolve_script(self, ref: str, script: str) -> Target:
+        with _ending_the_call():
+            skill = skills.find(self._catalog, ref)
+            shelved = Shelved(self._catalog.shelf, skill.package)
+            return self._script(skill.package, scripts.locate(shelved.root, skill.folder, script))
+
+    def _script(self, package: Package, path: str) -> Target:
+        # It could import or start any tool of its package, so it is as risky as the riskiest.
+        risk = max((tool.risk for tool in package.tools.values()), key=_RISKS.index, default="low")
+        name = path if "/" in path else f"./{path}"  # No declared tool has a slash in its name.
+        return self._target(package, Tool(name, script=path, risk=risk))
+
+    def _target(self, package: Package, tool: Tool) -> Target:
+        shelved = Shelved(self._catalog.shelf, package, tool.script or tool.folder)
+        return Target(f"{package.name}/{tool.name}", tool, shelved)
+
+
+@contextlib.contextmanager
+def _ending_the_call() -> Iterator[None]:
+    try:
+        yield
+    except PackageError as error:
+        raise Ended(error.code, error.message, error.hint) from None
+    except OSError as error:
+        message = f"the stored copy of the package cannot be read: {error}"
+        raise Ended("package_changed", message, "Install it again from its source.") from None
 
 
 def _validator(schema: Schema | None) -> Validator | None:

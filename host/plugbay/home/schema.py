@@ -8,10 +8,11 @@ HOME = """
         name TEXT NOT NULL,
         version TEXT,
         folder TEXT NOT NULL,  -- empty once installed; else the working folder in development
-        environment TEXT NOT NULL,
+        environments TEXT NOT NULL,  -- the ids of its locks, with spaces between
         sealed BLOB NOT NULL,
         UNIQUE (name, folder, digest)
     );
+    CREATE TABLE skills (name TEXT, package TEXT, PRIMARY KEY (name, package)) WITHOUT ROWID;
     CREATE TABLE fences (name BLOB PRIMARY KEY, generation INTEGER NOT NULL) WITHOUT ROWID
 """
 

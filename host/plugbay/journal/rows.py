@@ -1,7 +1,8 @@
 """A call's row: the statements that write it, and how to read it back.
 
-A sealed request or receipt is one line of JSON, then its three parts end to end. Large parts go to
-a spool, and the JSON says where. The plain columns are part of each seal, so none can be changed.
+A sealed request or receipt is one line of JSON, then its parts end to end: three, and after them a
+script's streams. Large parts go to a spool, and the JSON says where. The plain columns are part of
+each seal, so none can be changed.
 """
 
 import operator
@@ -35,8 +36,9 @@ _UPDATE = Mergeable(
 # A request's JSON is these fields, by position. New ones go at the end.
 _KEPT = (
     *("conversation", "epoch", "stops", "version", "package", "digest", "risk"),
-    *("outside_effects", "timeout", "documents"),
+    *("outside_effects", "timeout", "documents", "script"),
 )
+_STREAMS = ("stdout", "stderr")
 _kept = operator.attrgetter(*_KEPT)
 _NAMES = {status: status.value for status in Status}
 
@@ -81,6 +83,8 @@ async def insert(
     False if its key is taken. `claims` gets the sealed receipt first, to know the row by.
     """
     parts: Any = request.frozen_arguments, request.frozen_raw, request.frozen_records
+    if request.frozen_stdin:
+        parts += (request.frozen_stdin,)
     payload, spool = _pack(scope, _kept(request), parts, spool)
     sealed = scope.sealer.seal(payload, _place("request", request))
     if outcome:
@@ -123,7 +127,9 @@ def _seal(scope: Scope, request: Request, outcome: Outcome) -> tuple[bytes, Spoo
     head, logs = outcome.details, b""
     if "logs" in head:
         head, logs = head | {"logs": None}, head["logs"].encode()
-    parts = outcome.frozen_value, outcome.frozen_records, logs
+    parts: tuple[bytes, ...] = outcome.frozen_value, outcome.frozen_records, logs
+    if "stdout" in head:
+        head, parts = head | dict.fromkeys(_STREAMS), (*parts, head["stdout"], head["stderr"])
     payload, spool = _pack(scope, head, parts, outcome.spool)
     return scope.sealer.seal(payload, _place("receipt", request, _NAMES[outcome.status])), spool
 
@@ -183,7 +189,7 @@ class Row(NamedTuple):
         return Unsealed({"error": CallError("call_pruned", message, hint)})
 
     def request(self, scope: Scope) -> Request:
-        head, (arguments, raw, records), _ = self.open_request(scope)
+        head, (arguments, raw, records, *stdin), _ = self.open_request(scope)
         head["documents"] = tuple(head.get("documents", ()))
         return Request(
             id=self.id,
@@ -195,13 +201,14 @@ class Row(NamedTuple):
             frozen_arguments=arguments,
             frozen_raw=raw,
             frozen_records=records,
+            frozen_stdin=stdin[0] if stdin else b"",
             **head,
         )
 
     def receipt(self, scope: Scope, *, replayed: bool = False) -> Receipt:
         head, parts, _ = self.open_receipt(scope)
-        value, records, logs = map(calls.load, parts)
-        head["logs"] = logs.decode()
+        value, records, logs, *streams = map(calls.load, parts)
+        head.update(zip(_STREAMS, streams, strict=False), logs=logs.decode())
         return Receipt(
             self.request(scope),
             Status.UNKNOWN if self.status == PRUNED else Status(self.status),

@@ -11,6 +11,7 @@ import os
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from plugbay.calls import Document
 from plugbay.home import keys
@@ -108,9 +109,9 @@ class DocumentWriter:
         self._hash.update(chunk)
         self._spool.append(chunk)
 
-    def finish(self) -> Document:
-        content = self._spool.since(self._start)
-        return Document(self._name, self._media_type, self._size, self._hash.hexdigest(), content)
+    def finish(self, **traits: Any) -> Document:
+        content, digest = self._spool.since(self._start), self._hash.hexdigest()
+        return Document(self._name, self._media_type, self._size, digest, content, **traits)
 
 
 def remove_leftovers(home: Home, owner: int) -> None:

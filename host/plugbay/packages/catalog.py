@@ -1,7 +1,5 @@
 """Which packages a home has, and what a name refers to."""
 
-import hashlib
-from functools import partial
 from typing import Any
 
 import orjson
@@ -12,24 +10,12 @@ from plugbay.packages import environments
 from plugbay.packages.model import Package, picks
 from plugbay.packages.shelf import Shelf
 
-_ADD = """INSERT OR REPLACE INTO packages (digest, name, version, folder, environment, sealed)
+_ADD = """INSERT OR REPLACE INTO packages (digest, name, version, folder, environments, sealed)
     SELECT ?1, ?2, ?3, ?4, ?5, ?6 WHERE ?4 <> '' OR NOT EXISTS (
         SELECT 1 FROM packages WHERE name = ?2 AND version = ?3 AND folder = '' AND digest <> ?1)"""
 _DROP_OLDER_SNAPSHOTS = "DELETE FROM packages WHERE folder = ?1 AND folder <> '' AND digest <> ?2"
-
-
-class Shelved:
-    """A package in use. Its files stay on the shelf for as long as this object lives."""
-
-    def __init__(self, shelf: Shelf, package: Package) -> None:
-        self.package = package
-        self.files = shelf.hold_package(package.digest)
-        self.environment = shelf.hold_environment(package.lock)
-        self.prepare = partial(shelf.prepare, package, self.files, self.environment)
-        # Names its store and PLUGIN_DATA. A working folder never gets an installed package's.
-        self.state = package.name
-        if package.development:
-            self.state += "@" + hashlib.sha256(package.source.encode()).hexdigest()[:12]
+_ADD_SKILL = "INSERT OR IGNORE INTO skills VALUES (?, ?)"
+_DROP_SKILLS = "DELETE FROM skills WHERE package NOT IN (SELECT name FROM packages)"
 
 
 class Catalog:
@@ -45,6 +31,18 @@ class Catalog:
     def versions(self, name: str) -> list[Package]:
         """Installed ones and snapshots of working folders, oldest first."""
         return self._select("name = ?", name)
+
+    def snapshot(self, folder: str) -> Package | None:
+        """The working folder as it was last used."""
+        return next(iter(self._select("folder = ?", folder)), None)
+
+    def with_skill(self, name: str) -> list[Package]:
+        """Oldest first. Versions that lack the skill may be among them."""
+        having = "SELECT package FROM skills WHERE skills.name = ?"
+        return self._select(f"folder = '' AND name IN ({having})", name.casefold())
+
+    def skill_names(self) -> list[str]:
+        return [name for (name,) in self._home.catalog.query("SELECT DISTINCT name FROM skills")]
 
     def find(self, ref: str) -> Package:
         """A bare name means the last installed. `name@version` or `name@digest` picks one."""
@@ -64,21 +62,30 @@ class Catalog:
     def add(self, package: Package) -> None:
         folder = package.source if package.development else ""
         sealed = self._sealer.seal(orjson.dumps(package), _place(package.name, package.digest))
-        lock = environments.lock_id(package.lock)
-        row = package.digest, package.name, package.version, folder, lock, sealed
-        write = [(_ADD, row), (_DROP_OLDER_SNAPSHOTS, (folder, package.digest))]
+        locks = " ".join(set(map(environments.lock_id, package.locks.values())))
+        row = package.digest, package.name, package.version, folder, locks, sealed
+        names = {name for skill in package.skills for name in skill.names()}
+        write = [
+            (_ADD, row),
+            (_DROP_OLDER_SNAPSHOTS, (folder, package.digest)),
+            *((_ADD_SKILL, (name, package.name)) for name in names),
+        ]
         if not self._home.catalog.commit([write])[0]:
             raise version_conflict(package)
         self._home.locks.ring()
 
     def remove(self, packages: list[Package]) -> None:
-        sql = "DELETE FROM packages WHERE digest = ? AND version IS ?"
-        self._home.catalog.commit([[(sql, (p.digest, p.version))] for p in packages])
+        sql = "DELETE FROM packages WHERE name = ? AND digest = ? AND version IS ?"
+        rows = [[(sql, (p.name, p.digest, p.version))] for p in packages]
+        self._home.catalog.commit([*rows, [(_DROP_SKILLS, ())]])
         self._home.locks.ring()
 
     def sweep(self) -> None:
-        sql = "SELECT digest FROM packages UNION SELECT environment FROM packages"
-        self.shelf.sweep(lambda: {name for (name,) in self._home.catalog.query(sql)})
+        def wanted() -> set[str]:
+            rows = self._home.catalog.query("SELECT digest, environments FROM packages")
+            return {name for row in rows for names in row for name in names.split()}
+
+        self.shelf.sweep(wanted)
 
     def _select(self, where: str, *values: Any) -> list[Package]:
         sql = f"SELECT name, digest, sealed FROM packages WHERE {where} ORDER BY seq"

@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from plugbay_abi import folders
 _PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
 _PYTHON_TAG = hashlib.sha256(f"{_PYTHON}\n{sys.version}".encode()).hexdigest()[:12]
 _WHEELS = "wheels"
+_finding_uv = threading.Lock()  # It uses sysconfig, whose first use is not safe among threads.
 
 
 def lock_id(lock: str) -> str:
@@ -25,23 +27,29 @@ def folder_name(lock: str) -> str:
     return f"{lock_id(lock)}-{_PYTHON_TAG}"
 
 
-def resolve(package: Package, root: Path, scratch: Path) -> str:
+def pinned(lock: str) -> list[str]:
+    """Each distribution in a lock, as name==version."""
+    return [line.split()[0] for line in lock.splitlines() if line[:1].isalnum()]
+
+
+def resolve(package: Package, place: str, root: Path, scratch: Path) -> str:
     """The lock: every distribution needed, with its version and hashes."""
-    if not package.dependencies:
+    if not (entries := package.requirements(place)):
         return ""
-    requirements = "\n".join(_requirement(entry, root) for entry in package.dependencies)
+    requirements = "\n".join(_requirement(entry, root) for entry in entries)
+    wheels = _carried(package, place, root)
     command = ["pip", "compile", "-", "--generate-hashes", "--no-header", "--no-annotate"]
-    lock = _uv_with_wheels([*command, "--python", _PYTHON], requirements, package, root, scratch)
+    lock = _uv_with_wheels([*command, "--python", _PYTHON], requirements, wheels, scratch)
     if any(" @ " in line or line.startswith("-") for line in lock.splitlines()):
         raise _refusal("a dependency comes from a URL or a path")
     # A carried wheel may share its name with one on the index, so it must set the lock apart.
-    for wheel in _carried(package, root):
+    for wheel in wheels:
         with wheel.open("rb") as file:
             lock += f"# carried: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
     return lock
 
 
-def build(package: Package, root: Path, target: Path) -> None:
+def build(package: Package, place: str, root: Path, target: Path) -> None:
     def create() -> None:
         # Anew for each attempt: uv runs the interpreter, which would load half-installed wheels.
         folders.remove(target)
@@ -50,12 +58,12 @@ def build(package: Package, root: Path, target: Path) -> None:
             target.parent,
         )
 
-    if not package.lock:
+    if not (lock := package.locks[place]):
         create()
         return
     command = ["pip", "install", "--requirements", "-", "--require-hashes", "--no-deps"]
     command += ["--link-mode", "copy", "--no-compile", "--python", str(target)]
-    _uv_with_wheels(command, package.lock, package, root, target.parent, create)
+    _uv_with_wheels(command, lock, _carried(package, place, root), target.parent, create)
     # uv would compile with the new interpreter, which runs the wheels' .pth files unconfined.
     compiler = [_PYTHON, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
     compiler += ["--invalidation-mode", "unchecked-hash", "-f", str(target / "lib")]
@@ -91,22 +99,24 @@ def _wheel(entry: str, root: Path) -> Path:
     return path
 
 
-def _carried(package: Package, root: Path) -> list[Path]:
-    named = [_wheel(entry, root) for entry in package.dependencies if entry.startswith("./")]
-    return sorted({*named, *(root / _WHEELS).glob("*.whl")})
+def _carried(package: Package, place: str, root: Path) -> list[Path]:
+    entries = package.requirements(place)
+    wheels = {_wheel(entry, root) for entry in entries if entry.startswith("./")}
+    for folder in (Path(place), *Path(place).parents):
+        wheels.update((root / folder / _WHEELS).glob("*.whl"))
+    return sorted(wheels)
 
 
 def _uv_with_wheels(
     command: list[str],
     stdin: str,
-    package: Package,
-    root: Path,
+    wheels: list[Path],
     scratch: Path,
     before: Callable[[], None] = lambda: None,
 ) -> str:
     command = [*command, "--only-binary", ":all:"]
     before()
-    if not (wheels := _carried(package, root)):
+    if not wheels:
         return _uv(command, scratch, stdin)
     # uv sees only the wheels, by a path that it cannot mistake for a list of several.
     links = scratch / os.urandom(8).hex()
@@ -124,8 +134,10 @@ def _uv_with_wheels(
 def _uv(arguments: list[str], scratch: Path, stdin: str = "") -> str:
     import uv
 
+    with _finding_uv:
+        program = uv.find_uv_bin()
     # Run outside the package, so that the index is the host's and never from a uv.toml in it.
-    command = [uv.find_uv_bin(), *arguments, "--no-python-downloads", "--color", "never"]
+    command = [program, *arguments, "--no-python-downloads", "--color", "never"]
     done = subprocess.run(command, input=stdin, cwd=scratch, capture_output=True, text=True)
     if done.returncode != 0:
         raise PackageError(

@@ -1,94 +1,126 @@
 """Installing. The catalog's row comes last, so an install happens whole or not at all."""
 
 import contextlib
-import dataclasses
 import hashlib
+import math
 import os
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plugbay.errors import PackageError
-from plugbay.packages import environments, tree
-from plugbay.packages.catalog import Catalog, Shelved, version_conflict
+from plugbay.errors import PackageError, PlugbayError
+from plugbay.packages import sources, tree
+from plugbay.packages.catalog import Catalog, version_conflict
 from plugbay.packages.model import LIMIT_CAPS, Limits, Package, Permissions, Tool
+from plugbay.packages.shelf import Shelved
+from plugbay.packages.sources import Source
+from plugbay.packages.tree import Tree
 from plugbay.validation import SchemaError, Validator
-from plugbay_abi.values import encodable
 
 Grant = bool | Callable[[Package], bool]
 OnStep = Callable[[str], None]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
+class Choices:
+    """What the person who installs decides. All but `grant` add to an earlier install's."""
+
+    grant: Grant = False
+    requirements: tuple[str, ...] = ()
+    allow: Permissions = field(default_factory=Permissions)
+    limits: Mapping[str, float] = field(default_factory=dict)
+    development: bool = False
+
+
+@dataclass(frozen=True)
 class Installer:
     hidden: tuple[Path, ...]
     catalog: Catalog
-    read: Callable[[Path], Package]
-    describe: Callable[[Shelved], dict[str, Tool]]  # Loads the tools in the sandbox.
+    read: Callable[[Path], Package | None]
+    describe: Callable[[Package], dict[str, Tool]]  # Loads the tools in the sandbox.
 
     def install(
-        self, path: str | os.PathLike[str], grant: Grant, on_step: OnStep | None, development: bool
+        self, given: str | os.PathLike[str], choices: Choices, on_step: OnStep | None
     ) -> Package:
-        source = Path(path).expanduser().resolve()
-        if not source.is_dir():
-            hint = "Give the folder that holds plugin.json."
-            raise PackageError("invalid_package", f"{path} is not a folder", hint)
-        if source in self.hidden:
-            message = f"{source} is the home, so it cannot also be a package"
-            raise PackageError("invalid_package", message, "Set PLUGBAY_HOME to another folder.")
+        on_step = on_step or (lambda step: None)
         try:
-            name = self.read(source).name  # Before copying, in case this is no package at all.
-            if development and (snapshot := self._current_snapshot(name, source)):
-                return snapshot
-            return self._install(source, grant, on_step or (lambda step: None), development)
+            with self.catalog.shelf.staging() as staging, contextlib.ExitStack() as holds:
+                on_step("Fetching")
+                source = self._stored(given, holds) or sources.obtain(given, staging)
+                files = self._files(source)
+                if choices.development and (snapshot := self._current_snapshot(source, files)):
+                    return snapshot
+                on_step("Copying")
+                package, copy = self._copy(source, files, staging, choices.development)
+                return self._prepare(package, copy, choices, on_step)
         except OSError as error:
-            raise PackageError("install_failed", f"cannot install {path}: {error}") from error
+            raise PackageError("install_failed", f"cannot install it: {error}") from error
         finally:
             self.catalog.sweep()
 
-    def _install(self, source: Path, grant: Grant, on_step: OnStep, development: bool) -> Package:
-        shelf = self.catalog.shelf
-        with shelf.staging() as staging, contextlib.ExitStack() as holds:
-            on_step("Copying")
-            copy = staging / "package"
-            digest = tree.copy(source, copy, self.hidden)
-            package = replace(
-                _capped(self.read(copy)),
-                digest=digest,
-                source=encodable(source),
-                development=development,
-            )
-            if development:  # A version of its own, so that its name picks nothing else.
-                mark = hashlib.sha256(f"{package.source}\n{digest}".encode()).hexdigest()
-                package = replace(package, version=f"dev.{mark[:12]}")
-            _check_schemas(package)
-            earlier = self._earlier_install(package)
-            granted = _granted(package, grant, earlier)
-            on_step("Resolving dependencies")
-            lock = earlier.lock if earlier else environments.resolve(package, copy, staging)
-            shelved = Shelved(shelf, replace(package, lock=lock, granted=granted))
-            holds.callback(shelved.files.release)
-            holds.callback(shelved.environment.release)
-            if not shelf.is_intact(shelved.files):
+    def _stored(self, given: object, holds: contextlib.ExitStack) -> Source | None:
+        """`name@version` means an installed package, which then needs no source."""
+        is_ref = isinstance(given, str) and "@" in given and not set(given) & set("/:")
+        if not is_ref or os.path.exists(str(given)):
+            return None
+        shelved = Shelved(self.catalog.shelf, self.catalog.find(str(given)))
+        holds.callback(shelved.release)
+        shelved.check()
+        return Source(shelved.root, shelved.package.source)
+
+    def _files(self, source: Source) -> Tree:
+        if source.folder in self.hidden:
+            message = f"{source.folder} is the home, so it cannot also be a package"
+            raise PackageError("invalid_package", message, "Set PLUGBAY_HOME to another folder.")
+        return Tree(source.folder, self.hidden)
+
+    def _current_snapshot(self, source: Source, files: Tree) -> Package | None:
+        snapshot = self.catalog.snapshot(source.origin)
+        return snapshot if snapshot and snapshot.digest == files.digest() else None
+
+    def _copy(
+        self, source: Source, files: Tree, staging: Path, development: bool
+    ) -> tuple[Package, Path]:
+        copy = staging / "package" / (source.folder.name or "package")
+        copy.mkdir(parents=True)
+        digest = files.digest(copy_to=copy)
+        package = self.read(copy)
+        if package is None:
+            hint = "A package is a folder with a plugin.json or a SKILL.md, or a folder of skills."
+            raise PackageError("invalid_package", f"{source.origin} holds no package", hint)
+        notes = package.notes
+        if broken := sorted(files.broken_links):
+            notes += (f"links that lead nowhere are left out: {broken[0]} ({len(broken)} in all)",)
+        package = replace(package, digest=digest, source=source.origin, notes=notes)
+        if development:  # A version of its own, so that its name picks nothing else.
+            mark = hashlib.sha256(f"{source.origin}\n{digest}".encode()).hexdigest()
+            package = replace(package, version=f"dev.{mark[:12]}", development=True)
+        _check_schemas(package)
+        return package, copy.rename(copy.with_name(package.name))
+
+    def _prepare(self, package: Package, copy: Path, choices: Choices, on_step: OnStep) -> Package:
+        from plugbay.packages import locking, undeclared
+
+        shelf, earlier = self.catalog.shelf, self._earlier_install(package)
+        package = _capped(_chosen(package, choices, earlier))
+        on_step("Resolving dependencies")
+        package = locking.lock(package, earlier, copy, copy.parents[1])
+        shelved = Shelved(shelf, package)
+        with contextlib.ExitStack() as holds:
+            holds.callback(shelved.release)
+            if not tree.is_intact(shelved.root, package.digest):
                 shelf.discard(shelved.files.path)
-                shelf.publish(copy, shelved.files)
+                # Scripts copy templates with their modes, and then write to the copies.
+                shelf.publish(copy.parent, shelved.files, keep_modes=package.has_scripts)
             on_step("Installing dependencies")
-            shelved.prepare()
+            package = holds.enter_context(locking.built(shelf, package))
             on_step("Loading its tools in the sandbox")
-            package = replace(shelved.package, tools=self.describe(shelved))
+            package = replace(package, tools=self.describe(package))
             _check_schemas(package)
+            on_step("Reading its scripts")
+            package = replace(package, notes=(*undeclared.notes(shelf, package), *package.notes))
             self.catalog.add(package)
         return package
-
-    def _current_snapshot(self, name: str, source: Path) -> Package | None:
-        digest = tree.source_digest(source, self.hidden)
-        for package in self.catalog.versions(name):
-            if package.development and (package.source, package.digest) == (
-                encodable(source),
-                digest,
-            ):
-                return package
-        return None
 
     def _earlier_install(self, package: Package) -> Package | None:
         for other in [] if package.development else self.catalog.installed(package.name):
@@ -99,11 +131,38 @@ class Installer:
         return None
 
 
-def _granted(package: Package, grant: Grant, earlier: Package | None) -> Permissions:
-    grantable = Permissions(store=package.permissions.store)
-    if grantable == Permissions() or (earlier and earlier.granted == grantable):
-        return grantable
-    return grantable if (grant(package) if callable(grant) else grant) else Permissions()
+def _chosen(package: Package, choices: Choices, earlier: Package | None) -> Package:
+    kept = earlier or package
+    granted = kept.granted | _grantable(choices.allow)
+    asked = _grantable(package.permissions)
+    if choices.development:
+        granted = Permissions(store=asked.store)
+    elif granted | asked != granted:
+        agreed = choices.grant(package) if callable(choices.grant) else choices.grant
+        granted |= asked if agreed else Permissions()
+    return replace(
+        package,
+        source=kept.source,  # Its store and PLUGIN_DATA may go by it.
+        added=tuple(dict.fromkeys(kept.added + choices.requirements)),
+        permissions=kept.permissions | choices.allow,
+        granted=granted,
+        limits=replace(kept.limits, **_checked(choices.limits)),
+    )
+
+
+def _grantable(asked: Permissions) -> Permissions:
+    return replace(asked, network=(), secrets=())
+
+
+def _checked(limits: Mapping[str, float]) -> dict[str, int]:
+    for name, value in limits.items():
+        least = 64 if name == "memory_mb" else 1
+        if name not in vars(LIMIT_CAPS):
+            message, hint = f"there is no limit {name!r}", f"Use {', '.join(vars(LIMIT_CAPS))}."
+            raise PlugbayError("invalid_option", message, hint)
+        if type(value) not in (int, float) or not least <= value < math.inf:
+            raise PlugbayError("invalid_option", f"{name} must be {least} or more, not {value!r}")
+    return {name: math.ceil(value) for name, value in limits.items()}
 
 
 def _capped(package: Package) -> Package:

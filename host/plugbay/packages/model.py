@@ -1,7 +1,9 @@
 """What a package and its tools are, whatever format they came in."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Container
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 from plugbay.calls import Request
@@ -17,6 +19,14 @@ class Limits:
 
 
 LIMIT_CAPS = Limits(timeout_s=3600, memory_mb=16384, disk_mb=65536, processes=2048)
+SCRIPT_INPUT = {
+    "type": "object",
+    "properties": {
+        "args": {"type": "array", "items": {"type": "string"}},
+        "stdin": {"type": "string"},
+    },
+    "additionalProperties": False,
+}
 
 
 @dataclass(frozen=True)
@@ -24,10 +34,20 @@ class Permissions:
     store: bool = False
     network: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
+    shared_memory: bool = False
 
     def names(self) -> list[str]:
-        named = [f"network {to}" for to in self.network] + [f"secret {s}" for s in self.secrets]
-        return ["store", *named] if self.store else named
+        flags = [name for name in ("store", "shared_memory") if getattr(self, name)]
+        network = [f"network {to}" for to in self.network]
+        return flags + network + [f"secret {name}" for name in self.secrets]
+
+    def __or__(self, other: "Permissions") -> "Permissions":
+        return Permissions(
+            self.store or other.store,
+            tuple(dict.fromkeys(self.network + other.network)),
+            tuple(dict.fromkeys(self.secrets + other.secrets)),
+            self.shared_memory or other.shared_memory,
+        )
 
 
 @dataclass(frozen=True)
@@ -42,6 +62,23 @@ class Tool:
     input: Schema | None = None
     output: Schema | None = None
     records: Schema | None = None
+    script: str = ""  # Instead of an entry: a path in the package, or "FOLDER/-m MODULE".
+    folder: str = "."  # Where its entry is counted from.
+
+
+@dataclass(frozen=True)
+class Skill:
+    """`file` holds its instructions, from the byte at `offset` on."""
+
+    name: str
+    description: str
+    folder: str = "."
+    file: str = "SKILL.md"
+    offset: int = 0
+
+    def names(self) -> set[str]:
+        """What it answers to, in lower case: its name, and its folder's."""
+        return {self.name.casefold(), self.folder.rpartition("/")[2].casefold()} - {"."}
 
 
 @dataclass(frozen=True)
@@ -63,7 +100,11 @@ class Runtime:
 
 @dataclass(frozen=True)
 class Package:
-    """A package format fills in the first group of fields, and the install the second."""
+    """A package format fills in the first group of fields, and the install the second.
+
+    `needs` has the further requirements of one script, or of all that is in a folder. Its keys are
+    places: paths in the package, with "." for the top. The nearest place counts.
+    """
 
     name: str
     version: str | None = None
@@ -73,10 +114,13 @@ class Package:
     permissions: Permissions = Permissions()
     limits: Limits = Limits()
     notes: tuple[str, ...] = ()  # Departures from its format that did not stop the install.
+    skills: tuple[Skill, ...] = ()
+    needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     digest: str = ""
     source: str = ""
-    lock: str = field(default="", repr=False)
+    locks: dict[str, str] = field(default_factory=dict, repr=False)  # by place; "" is the rest
+    added: tuple[str, ...] = ()  # Requirements from the person who installed it.
     granted: Permissions = Permissions()
     development: bool = False
 
@@ -84,6 +128,30 @@ class Package:
     def ref(self) -> str:
         """Names exactly this package in `call`, `show` and `remove`."""
         return f"{self.name}@{self.version or self.digest[:12]}"
+
+    @property
+    def lineage(self) -> str:
+        """The same for its updates, which share its store and PLUGIN_DATA."""
+        if self.version and not self.development:
+            return self.name
+        mark = hashlib.sha256(self.source.encode()).hexdigest()[:12]
+        return f"{self.name}{'@' if self.development else '+'}{mark}"
+
+    @property
+    def has_scripts(self) -> bool:
+        return bool(self.skills) or any(tool.script for tool in self.tools.values())
+
+    def place_of(self, path: str) -> str:
+        """The place whose lock serves `path`."""
+        return _nearest(path, self.locks) or ""
+
+    def skill_of(self, path: str) -> str:
+        """The folder of the innermost skill that holds `path` or, with none, its own folder."""
+        folder = str(PurePosixPath(path).parent)
+        return _nearest(folder, [skill.folder for skill in self.skills]) or folder
+
+    def requirements(self, place: str) -> tuple[str, ...]:
+        return tuple(sorted({*self.dependencies, *self.added, *self.needs.get(place, ())}))
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Package":
@@ -93,9 +161,20 @@ class Package:
         parts: dict[str, Any] = {
             "tools": {name: Tool(**tool) for name, tool in data["tools"].items()},
             "limits": Limits(**data["limits"]),
+            "skills": tuple(Skill(**skill) for skill in data["skills"]),
+            "needs": frozen(data["needs"]),
             **{name: Permissions(**frozen(data[name])) for name in ("permissions", "granted")},
         }
         return cls(**frozen(data) | parts)
+
+
+def _nearest(path: str, places: Container[str]) -> str | None:
+    upwards = map(str, (PurePosixPath(path), *PurePosixPath(path).parents))
+    return next((place for place in upwards if place in places), None)
+
+
+def limit_hint(name: str) -> str:
+    return f'Raise "{name}" under "limits" in its manifest, or install it with --limit {name}=N.'
 
 
 def picks(pin: str, version: str | None, digest: str) -> bool:

@@ -6,6 +6,7 @@ import os
 import tempfile
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -33,11 +34,12 @@ class Shelf:
     def __init__(self, home: Home) -> None:
         self._home = home
         self._lock = threading.Lock()
-        self._building = threading.Lock()
+        self._building: dict[Path, threading.Lock] = defaultdict(threading.Lock)
         self._holds: dict[str, weakref.WeakSet[Hold]] = {}
 
-    def hold_package(self, digest: str) -> Hold:
-        return self._hold(f"packages/{digest}")
+    def hold_package(self, package: Package) -> Hold:
+        """It holds one folder, named like the package, because scripts read their folder's name."""
+        return self._hold(f"packages/{package.digest}-{package.name}")
 
     def hold_environment(self, lock: str) -> Hold:
         return self._hold(f"environments/{environments.folder_name(lock)}")
@@ -50,9 +52,10 @@ class Shelf:
         finally:
             folders.remove(path)
 
-    def publish(self, staged: Path, hold: Hold) -> None:
+    def publish(self, staged: Path, hold: Hold, keep_modes: bool = False) -> None:
         """Move a finished folder into place, unless another install got there first."""
-        tree.make_read_only(staged)
+        if not keep_modes:
+            tree.make_read_only(staged)
         _sync_tree(staged)
         try:
             staged.rename(hold.path)
@@ -68,24 +71,13 @@ class Shelf:
             path.chmod(0o700)
             path.rename(trash / "old")
 
-    def is_intact(self, hold: Hold) -> bool:
-        with contextlib.suppress(OSError, PackageError):
-            return tree.digest(hold.path) == hold.path.name
-        return False
-
-    def prepare(self, package: Package, files: Hold, environment: Hold) -> None:
-        """Check the stored copy, and build the environment if this machine has none yet."""
-        if not self.is_intact(files):
-            raise PackageError(
-                "package_changed",
-                f"the stored copy of {package.ref} no longer matches its digest",
-                "Install it again from its source.",
-            )
+    def build(self, package: Package, place: str, root: Path, environment: Hold) -> None:
+        """Build the environment if this machine has none yet."""
         if environment.path.exists():
             return
-        with self._building, self.staging() as staging:
+        with self._building[environment.path], self.staging() as staging:
             if not environment.path.exists():
-                environments.build(package, files.path, staging / "environment")
+                environments.build(package, place, root, staging / "environment")
                 self.publish(staging / "environment", environment)
 
     def sweep(self, wanted: Callable[[], set[str]]) -> None:
@@ -115,6 +107,34 @@ class Shelf:
         with self._lock:
             self._home.locks.share(name)
             return Hold(self._home.path / name, self._holds.setdefault(name, weakref.WeakSet()))
+
+
+class Shelved:
+    """A package in use, with the environment of one place. Both stay while this object lives."""
+
+    def __init__(self, shelf: Shelf, package: Package, path: str = ".") -> None:
+        self.package = package
+        self.state = package.lineage
+        self._shelf = shelf
+        self._place = package.place_of(path)
+        self.files = shelf.hold_package(package)
+        self.root = self.files.path / package.name
+        self.environment = shelf.hold_environment(package.locks[self._place])
+
+    def check(self) -> None:
+        if not tree.is_intact(self.root, self.package.digest):
+            raise PackageError(
+                "package_changed",
+                f"the stored copy of {self.package.ref} no longer matches its digest",
+                "Install it again from its source.",
+            )
+
+    def build(self) -> None:
+        self._shelf.build(self.package, self._place, self.root, self.environment)
+
+    def release(self) -> None:
+        self.files.release()
+        self.environment.release()
 
 
 def _sync_tree(root: Path) -> None:

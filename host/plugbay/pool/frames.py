@@ -15,6 +15,7 @@ MAX_BODY_BYTES = limits.VALUE_BYTES + 2 * limits.CHUNK_BYTES
 _TEXT = {"type": "string"}
 _KEY = {"type": "string", "maxLength": limits.STORE_KEY_CHARS}
 _TEXTS = {"type": "array", "items": _TEXT}
+_NAMES = {"type": "array", "items": _KEY, "maxItems": limits.PRELOADS}
 
 
 def _object(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
@@ -43,6 +44,14 @@ _HEADS = {
     "get": _object({"key": _KEY}),
     "put": _object({"key": _KEY}),
     "keys": _object({"prefix": _KEY}),
+    "exit": _object(
+        {"code": {"type": "integer", "minimum": -64, "maximum": 255}},
+        modules=_NAMES,
+        sources=_NAMES,
+        retire={"const": True},
+    )
+    | {"dependentRequired": {"modules": ["sources"]}},
+    "preloaded": _object({"refused": {"type": ["string", "null"]}}),
     "end": _object(
         {},
         error=_object({"code": _TEXT, "message": _TEXT, "hint": _TEXT, "traceback": _TEXT}),

@@ -1,14 +1,15 @@
 """Bringing a worker up, and loading tools into it."""
 
 import time
+from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
 from plugbay import flow
 from plugbay.calls import Ended
 from plugbay.errors import PackageError, SandboxError
-from plugbay.packages.catalog import Shelved
-from plugbay.packages.model import Tool
+from plugbay.packages.model import SCRIPT_INPUT, Package, Tool
+from plugbay.packages.shelf import Shelf, Shelved
 from plugbay.pool import frames
 from plugbay.pool.pool import Kind, Pool, Slot
 from plugbay.pool.starter import Starter
@@ -29,11 +30,11 @@ class ToolFailure(Ended):
 
 
 async def start(
-    starter: Starter, slot: Slot, shelved: Shelved, scope_tag: str | None, watch: Watch
+    starter: Starter, slot: Slot, shelved: Shelved, tool: Tool, scope_tag: str | None, watch: Watch
 ) -> Worker:
     slot.empty()
-    worker = slot.worker = await flow.offload(lambda: starter.start(shelved, scope_tag))
-    op, _, _ = await worker.receive(_with_allowance(watch, shelved))
+    worker = slot.worker = await flow.offload(lambda: starter.start(shelved, tool, scope_tag))
+    op, _, _ = await worker.receive(with_allowance(watch, shelved))
     if op != "ready":
         raise frames.protocol_error(f"{op} before it was ready")
     return worker
@@ -46,7 +47,7 @@ async def load(
     if tool.runtime not in starter.loaders:
         message = f"no provider offers the runtime {tool.runtime!r}"
         raise Ended("unknown_runtime", message, f"Use one of: {', '.join(starter.loaders)}.")
-    watch = _with_allowance(watch, worker.shelved)
+    watch = with_allowance(watch, worker.shelved)
     order = {"tool": tool.name, "entry": tool.entry, "loader": starter.loaders[tool.runtime]}
     await worker.send(frame({"op": "load", "derive": derive} | order), watch)
     op, head, body = await worker.receive(watch)
@@ -66,31 +67,41 @@ async def load(
     return found  # type: ignore[no-any-return]
 
 
-def describe(pool: Pool, starter: Starter, shelved: Shelved) -> dict[str, Tool]:
+def describe(pool: Pool, starter: Starter, shelf: Shelf, package: Package) -> dict[str, Tool]:
     """The package's tools, each proved to load, with the schemas that its manifest left out."""
-    try:
-        return flow.run_inline(_describe(pool, starter, shelved))
-    finally:
-        pool.retire(lambda slot: False)
+    tools, by_folder = dict(package.tools), defaultdict(list)
+    for name, tool in package.tools.items():
+        if not tool.script:
+            by_folder[tool.folder].append(tool)
+        elif tool.input is None:
+            tools[name] = replace(tool, input=SCRIPT_INPUT)
+    for folder, functions in by_folder.items():
+        shelved = Shelved(shelf, package, folder)
+        try:
+            tools |= flow.run_inline(_describe(pool, starter, shelved, functions))
+        finally:
+            shelved.release()
+            pool.retire(lambda slot: False)
+    return tools
 
 
-async def _describe(pool: Pool, starter: Starter, shelved: Shelved) -> dict[str, Tool]:
+async def _describe(
+    pool: Pool, starter: Starter, shelved: Shelved, functions: list[Tool]
+) -> dict[str, Tool]:
     package, tools = shelved.package, {}
-    if not package.tools:
-        return {}
-    slot = pool.take(Kind(package.name, package.digest, "", ()))
+    slot = pool.take(Kind(package.name, package.digest, "", ""))
     if isinstance(slot, flow.Gate):
         slot = await slot.wait(pool.give_back)  # type: ignore[assignment]
     assert isinstance(slot, Slot)
     where = package.name
     try:
-        worker = await start(starter, slot, shelved, None, lambda: None)
-        for name, tool in package.tools.items():
-            where = f"{package.name}/{name}"
+        worker = await start(starter, slot, shelved, functions[0], None, lambda: None)
+        for tool in functions:
+            where = f"{package.name}/{tool.name}"
             derive = [part for part in ("input", "output") if getattr(tool, part) is None]
             found = await load(starter, worker, tool, lambda: None, derive)
             found["description"] = tool.description or str(found["description"])
-            tools[name] = replace(tool, **found)
+            tools[tool.name] = replace(tool, **found)
     except Ended as ended:
         raise _install_error(where, ended, slot.worker.logs.take() if slot.worker else "") from None
     finally:
@@ -112,7 +123,7 @@ def _install_error(where: str, ended: Ended, logs: str) -> PackageError | Sandbo
     return error
 
 
-def _with_allowance(watch: Watch, shelved: Shelved) -> Watch:
+def with_allowance(watch: Watch, shelved: Shelved) -> Watch:
     seconds = max(LOAD_S, shelved.package.limits.timeout_s)
     deadline = time.monotonic() + seconds
 

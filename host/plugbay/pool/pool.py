@@ -22,7 +22,8 @@ class Kind(NamedTuple):
     package: str
     digest: str
     scope: str
-    grants: tuple[str, ...]
+    setup: str  # Its grants, limits, environment and ABI.
+    libraries: str = ""  # Those that a fork server has preloaded.
 
 
 class Slot:

@@ -1,14 +1,19 @@
 """Starting a worker: what it may see, and nothing more."""
 
 import itertools
+import os
+from dataclasses import replace
 from pathlib import Path
 
 from plugbay.home.home import Home
-from plugbay.packages.catalog import Shelved
+from plugbay.packages import scripts
+from plugbay.packages.missing import SYSTEM_PATH
+from plugbay.packages.model import Tool
+from plugbay.packages.shelf import Shelved
 from plugbay.pool.worker import Worker
 from plugbay.sandbox import Confinement, Sandbox
 from plugbay_abi import folders
-from plugbay_abi.worker import Setup
+from plugbay_abi.process import Setup
 
 
 class Starter:
@@ -18,9 +23,10 @@ class Starter:
         self._home = home
         self._numbers = itertools.count()
 
-    def start(self, shelved: Shelved, scope_tag: str | None) -> Worker:
+    def start(self, shelved: Shelved, tool: Tool, scope_tag: str | None) -> Worker:
         """With no scope, as during an install, its PLUGIN_DATA is thrown away with it."""
-        shelved.prepare()
+        shelved.check()
+        shelved.build()
         workspace = self._home.scratch / f"worker-{next(self._numbers)}"
         data = workspace / "data"
         if scope_tag:
@@ -28,20 +34,22 @@ class Starter:
         scratch = [workspace / name for name in ("work", "home", "tmp")]
         try:
             for folder in (*scratch, workspace / "inputs", data):
-                folder.mkdir(parents=True, exist_ok=True)
+                folder.mkdir(0o700, parents=True, exist_ok=True)
             for folder in scratch:
                 folders.backdate(folder)
             confinement = self._confinement(shelved, workspace, scratch, data)
-            process = self._sandbox.start(confinement, self._setup(shelved, scratch))
+            if tool.script:
+                confinement = _for_scripts(confinement)
+            process = self._sandbox.start(confinement, self._setup(shelved, tool, scratch))
         except BaseException:
             folders.remove(workspace)
             raise
-        return Worker(process, shelved, workspace / "inputs")
+        return Worker(process, shelved, workspace / "inputs", scratch)
 
     def _confinement(
         self, shelved: Shelved, workspace: Path, scratch: list[Path], data: Path
     ) -> Confinement:
-        root, environment = shelved.files.path, shelved.environment.path
+        root, environment = shelved.root, shelved.environment.path
         limits = shelved.package.limits
         return Confinement(
             readable=(str(root), str(environment), str(workspace / "inputs")),
@@ -49,7 +57,7 @@ class Starter:
             hidden=tuple(map(str, self._home.hidden())),
             workspace=str(workspace),
             environment={
-                "PATH": f"{environment}/bin:/usr/local/bin:/usr/bin:/bin",
+                "PATH": f"{environment}/bin:{SYSTEM_PATH}",
                 "HOME": str(workspace / "home"),
                 "TMPDIR": str(workspace / "tmp"),
                 "PLUGIN_ROOT": str(root),
@@ -61,14 +69,32 @@ class Starter:
             memory_mb=limits.memory_mb,
             disk_mb=limits.disk_mb,
             processes=limits.processes,
+            shared_memory=shelved.package.granted.shared_memory,
         )
 
-    def _setup(self, shelved: Shelved, scratch: list[Path]) -> Setup:
-        runtimes = {tool.runtime for tool in shelved.package.tools.values()}
+    def _setup(self, shelved: Shelved, tool: Tool, scratch: list[Path]) -> Setup:
+        runtimes = {each.runtime for each in shelved.package.tools.values()}
         return Setup(
-            root=str(shelved.files.path),
+            root=str(shelved.root if tool.script else shelved.root / tool.folder),
             environment=str(shelved.environment.path),
+            inputs=str(scratch[0].with_name("inputs")),
             scratch=list(map(str, scratch)),
             loaders=[loader for name, loader in self.loaders.items() if name in runtimes],
             may_store=shelved.package.granted.store,
+            forks=bool(tool.script),
         )
+
+
+def _for_scripts(confinement: Confinement) -> Confinement:
+    environment, readable = dict(confinement.environment), confinement.readable
+    environment |= {
+        "CLAUDE_PLUGIN_ROOT": environment["PLUGIN_ROOT"],
+        "CLAUDE_PLUGIN_DATA": environment["PLUGIN_DATA"],
+        "GIT_CEILING_DIRECTORIES": confinement.workspace,  # The home may lie in a repository.
+    }
+    if node := scripts.find_program("node"):
+        readable += (os.path.realpath(node),)
+        if os.path.dirname(node) not in SYSTEM_PATH.split(":"):
+            environment["PATH"] += f":{os.path.dirname(node)}"
+    processes = confinement.processes + 1  # The server is not the script's.
+    return replace(confinement, environment=environment, readable=readable, processes=processes)

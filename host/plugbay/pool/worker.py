@@ -3,13 +3,17 @@
 import os
 import select
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from plugbay import flow
 from plugbay.calls import Document, Ended
-from plugbay.packages.catalog import Shelved
+from plugbay.packages.model import limit_hint
+from plugbay.packages.shelf import Shelved
 from plugbay.pool import frames
 from plugbay.pool.logs import Logs
+from plugbay.pool.streams import Streams
 from plugbay.sandbox import Ending, SandboxedProcess
 from plugbay_abi.limits import CHUNK_BYTES
 from plugbay_abi.wire import LENGTHS, Head
@@ -19,21 +23,26 @@ Watch = Callable[[], None]
 
 _FIRST_READ_BYTES = 32 * 1024
 _HINTS = {
-    "memory_limit": 'Raise "memory_mb" under "limits" in the manifest.',
-    "disk_limit": 'Raise "disk_mb" under "limits" in the manifest.',
-    "process_limit": 'Raise "processes" under "limits" in the manifest.',
+    "memory_limit": limit_hint("memory_mb"),
+    "disk_limit": limit_hint("disk_mb"),
+    "process_limit": limit_hint("processes"),
     "sandbox_unavailable": "No package runs unconfined. Run `plugbay doctor`.",
     "worker_crashed": "Its logs may say why.",
 }
 
 
 class Worker:
-    def __init__(self, process: SandboxedProcess, shelved: Shelved, inputs: Path) -> None:
+    def __init__(
+        self, process: SandboxedProcess, shelved: Shelved, inputs: Path, scratch: list[Path]
+    ) -> None:
         self.process = process
         self.shelved = shelved
         self.inputs = inputs
+        self.scratch = scratch
         self.logs = Logs(process.logs)
         self.loaded: set[str] = set()
+        self.taught: dict[object, Any] = {}  # A fork server's lessons, by script.
+        self.preloading: object = None  # The script whose lesson it has not yet answered.
         self.reusable = False  # True only between a clean `end` and the next request.
         os.set_blocking(process.requests, False)
         self._fd = process.replies
@@ -41,6 +50,10 @@ class Worker:
         self._poll.register(self._fd, select.POLLIN)
         self._buffer = b""
         self._ending: Ending | None = None
+
+    @cached_property
+    def streams(self) -> Streams:
+        return Streams(self.process)
 
     def is_quiet(self) -> bool:
         """False if it died, or spoke, while it had no call."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from plugbay_abi.worker import Setup
+from plugbay_abi.process import Setup
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Confinement:
     memory_mb: int
     disk_mb: int
     processes: int
+    shared_memory: bool
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class SandboxedProcess(Protocol):
     requests: int
     replies: int
     logs: int  # A pipe from its descriptors 1 and 2.
+    streams: tuple[int, ...]  # A fork server's pipes for its scripts' stdout and stderr.
     ended: int  # Readable once the worker and all that it started are gone.
 
     def pause(self) -> None:
@@ -54,7 +56,7 @@ class Sandbox(Protocol):
     name: str
 
     def start(self, confinement: Confinement, setup: Setup) -> SandboxedProcess:
-        """Run `plugbay_abi.worker.Worker` in a new, confined process."""
+        """Run a `Worker` or, if `setup.forks`, a `ForkServer` in a new, confined process."""
 
     def close(self) -> None:
         """Leave no process running. `start` may be called again afterwards."""

@@ -14,7 +14,7 @@ import orjson
 
 import plugbay_abi
 from plugbay import Confinement, Ending, SandboxError
-from plugbay_abi.worker import Setup
+from plugbay_abi.process import Setup
 from plugbay_plugins.linux.system import system_paths
 
 # landlockpy and seccompy each run ldconfig to find libc, a fifth of the launcher's start-up. Told
@@ -55,10 +55,13 @@ class LinuxSandbox:
             their_requests, requests = _pipe(ours, ours)
             replies, their_replies = _pipe(ours, theirs)
             logs, their_logs = _pipe(ours, theirs)
+            streams = [_pipe(ours, theirs) for _ in ("stdout", "stderr") if setup.forks]
             order = dataclasses.asdict(confinement) | {"setup": setup, "hidden": None}
             control.send(orjson.dumps(order))
-            self._request([their_control.fileno(), their_requests, their_replies, their_logs])
-            return LinuxProcess(requests, replies, logs, control, ours.pop_all())
+            wire = their_requests, their_replies, *(written for _, written in streams)
+            self._request([their_control.fileno(), their_logs, *wire])
+            outputs = tuple(read for read, _ in streams)
+            return LinuxProcess(requests, replies, logs, outputs, control, ours.pop_all())
 
     def close(self) -> None:
         with self._lock:
@@ -103,6 +106,7 @@ class LinuxProcess:
         requests: int,
         replies: int,
         logs: int,
+        streams: tuple[int, ...],
         control: socket.socket,
         opened: contextlib.ExitStack,
     ) -> None:
@@ -110,6 +114,7 @@ class LinuxProcess:
         self.replies = replies
         self._opened = opened
         self.logs = logs
+        self.streams = streams
         self.ended = control.fileno()
         self._control = control
 

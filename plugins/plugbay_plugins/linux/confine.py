@@ -28,6 +28,7 @@ _WRITE = (
     | AccessFS.MAKE_SYM
     | AccessFS.MAKE_FIFO
 )
+_SHARED_MEMORY = _DEVICE | AccessFS.MAKE_REG | AccessFS.REMOVE_FILE
 # Runtimes reserve far more than they touch, so the hard limit sits above the polled one.
 _RESERVE_BYTES = 512 * MIB
 _SPARE_TASKS = 4096
@@ -60,9 +61,11 @@ class Walls:
         rules = [
             *self._system,
             *((path, _DEVICE) for path in DEVICES),
-            *((path, _READ) for path in order["readable"]),
+            *((path, _reading(path)) for path in order["readable"]),
             *((path, _WRITE) for path in order["writable"]),
         ]
+        if order["shared_memory"]:
+            rules.append(("/dev/shm", _SHARED_MEMORY))
         with landlockpy.Ruleset(
             handled_fs=fs_for_abi(self._abi),
             handled_net=net_for_abi(self._abi),

@@ -66,7 +66,7 @@ class _Launcher:
         return True
 
     def _launch(self) -> bool:
-        message, fds, _, _ = socket.recv_fds(self._requests, 16, 4)
+        message, fds, _, _ = socket.recv_fds(self._requests, 16, 6)
         if not message:
             return False
         pid = os.fork()

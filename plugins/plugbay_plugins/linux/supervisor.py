@@ -13,14 +13,16 @@ import signal
 import socket
 import struct
 import time
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import orjson
 from seccompy.notify import Listener, Notification, RespFlag
 
 from plugbay_abi import folders
+from plugbay_abi.process import Setup
 from plugbay_abi.wire import NETWORK_REFUSED
-from plugbay_abi.worker import Setup, Worker
+from plugbay_abi.worker import Worker
 from plugbay_plugins.linux import metadata, processes, syscalls
 from plugbay_plugins.linux.confine import Walls
 from plugbay_plugins.linux.usage import Usage
@@ -33,14 +35,14 @@ _NAMES = {syscalls.number(name): name for name in _HANDED_OVER}
 _Verdict = tuple[str, str]
 
 
-def supervise(walls: Walls, control_fd: int, requests: int, replies: int, logs: int) -> None:
+def supervise(walls: Walls, control_fd: int, logs: int, *wire: int) -> None:
     control = socket.socket(fileno=control_fd)
     order = orjson.loads(control.recv(1 << 17))
     processes.adopt_orphans()
     if walls.missing:
         code, message = "sandbox_unavailable", walls.missing
     else:
-        code, message = _run_worker(walls, order, control, (requests, replies), logs)
+        code, message = _run_worker(walls, order, control, wire, logs)
     with contextlib.suppress(OSError):
         control.send(orjson.dumps({"code": code, "message": message}))
     with contextlib.suppress(OSError):  # The host's own sweep may be at it too.
@@ -48,7 +50,7 @@ def supervise(walls: Walls, control_fd: int, requests: int, replies: int, logs: 
 
 
 def _run_worker(
-    walls: Walls, order: dict[str, Any], control: socket.socket, wire: tuple[int, int], logs: int
+    walls: Walls, order: dict[str, Any], control: socket.socket, wire: tuple[int, ...], logs: int
 ) -> _Verdict:
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     walls.scope_own_signals()
@@ -72,7 +74,7 @@ def _run_worker(
 
 
 def _become_worker(
-    walls: Walls, order: dict[str, Any], supervisor: socket.socket, wire: tuple[int, int], logs: int
+    walls: Walls, order: dict[str, Any], supervisor: socket.socket, wire: tuple[int, ...], logs: int
 ) -> NoReturn:
     try:
         os.setsid()
@@ -88,14 +90,22 @@ def _become_worker(
             os.closerange(low + 1, high)
         os.environ.clear()
         os.environ.update(order["environment"])
-        worker = Worker(*wire, Setup(**order["setup"]))
+        serve = _server(wire, Setup(**order["setup"]))
         with walls.close_around_self(order) as listener:
             socket.send_fds(supervisor, [b"confined"], [listener.fileno()])
     except BaseException as error:
         supervisor.send(f"{type(error).__name__}: {error}".encode(errors="replace")[:4096])
         os._exit(1)
     supervisor.close()
-    worker.serve()
+    serve()
+
+
+def _server(wire: tuple[int, ...], setup: Setup) -> Callable[[], NoReturn]:
+    if not setup.forks:
+        return Worker(wire[0], wire[1], setup).serve
+    from plugbay_abi.argv.server import ForkServer
+
+    return ForkServer(wire[0], wire[1], wire[2], wire[3], setup).serve
 
 
 class _Supervisor:
@@ -104,6 +114,7 @@ class _Supervisor:
     ) -> None:
         self._writable = [os.path.realpath(path) for path in order["writable"]]
         self._usage = Usage(order)
+        self._worker = pid
         self._control = control
         self._listener = listener
         self._paused = False
@@ -165,9 +176,14 @@ class _Supervisor:
                 os.write(self._logs, NETWORK_REFUSED.encode())
             raise PermissionError(errno.EACCES, name)
         # Letting the call go on is safe here: its target is a register, which cannot change.
-        if not _is_inside(metadata.signed(request.args[0])):
+        target = metadata.signed(request.args[0])
+        if not _is_inside(target) or (name in syscalls.TUNING and self._is_above(request, target)):
             raise PermissionError(errno.EPERM, name)
         return RespFlag.CONTINUE
+
+    def _is_above(self, request: Notification, target: int) -> bool:
+        """Every later run would inherit what one run did to its fork server."""
+        return target == self._worker and str(request.pid) not in processes.threads(target)
 
 
 def _is_inside(target: int) -> bool:

@@ -1,6 +1,9 @@
 """The Agent Plugins 1.0.0 format: `plugin.json`, with Plugbay's part under `extensions`."""
 
 import codecs
+import dataclasses
+import os
+import posixpath
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +15,8 @@ SCHEMA_ID = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 EXTENSION = "dev.plugbay"
 
 _MAX_BYTES = 4 * 1024 * 1024
+_ENTRY_HINT = 'Write "entry": "module:function", or "script": "./scripts/name.py".'
+_FLAG = {"type": "boolean"}
 _TEXT = {"type": "string"}
 _TEXTS = {"type": "array", "items": _TEXT}
 _SCHEMA = {"type": ["object", "boolean"]}
@@ -25,19 +30,19 @@ def _closed(properties: dict[str, Any], *required: str) -> dict[str, Any]:
 _TOOL = _closed(
     {
         "entry": {"type": "string", "pattern": r"^\w+(\.\w+)*:\w+$"},
+        "script": _TEXT,
         "runtime": _TEXT,
         "description": _TEXT,
         "risk": {"enum": ["low", "medium", "high"]},
         **dict.fromkeys(("input", "output", "records"), _SCHEMA),
-    },
-    "entry",
+    }
 )
 _OURS = _closed(
     {
         "abi": {"const": ABI},
         "dependencies": _TEXTS,
         "permissions": _closed(
-            {"store": {"type": "boolean"}, "network": _TEXTS, "secrets": _TEXTS}
+            {"store": _FLAG, "shared_memory": _FLAG, "network": _TEXTS, "secrets": _TEXTS}
         ),
         "limits": _closed(
             {
@@ -67,11 +72,18 @@ _FIELDS = {
 _MANIFEST = {"type": "object", "properties": _FIELDS, "required": ["name"]}
 
 
-def read(root: Path) -> Package | None:
-    path = root / "plugin.json"
-    if not path.is_file():
-        return None
-    manifest = _parse(path)
+def is_claimed(folder: Path) -> bool:
+    """Other clients have a plugin.json of their own."""
+    with (folder / "plugin.json").open("rb") as file:
+        text = file.read(_MAX_BYTES)
+    return b"agent-plugins.org" in text or EXTENSION.encode() in text
+
+
+def read(root: Path, folder: str, skill_name: str | None) -> Package:
+    """Beside a SKILL.md, the manifest needs no name of its own."""
+    file = posixpath.normpath(f"{folder}/plugin.json")
+    manifest = ({"name": skill_name} if skill_name else {}) | parse(root, file)
+    _check(manifest, file)
     notes = [f"the unknown field {name!r} is ignored" for name in manifest if name not in _FIELDS]
     if "$schema" not in manifest:
         notes.append(f'Agent Plugins requires "$schema": "{SCHEMA_ID}"')
@@ -80,42 +92,65 @@ def read(root: Path) -> Package | None:
         notes.append('"extensions" is not an object, so it is ignored')
         extensions = {}
     ours = extensions.get(EXTENSION, {"tools": {}})
-    if not ours["tools"]:
-        notes.append(f'it declares no tools under "extensions" / "{EXTENSION}"')
-    asked = ours.get("permissions", {})
+    asked: dict[str, Any] = {
+        name: tuple(value) if isinstance(value, list) else value
+        for name, value in ours.get("permissions", {}).items()
+    }
+    tools = (Tool(name, **tool, folder=folder) for name, tool in ours["tools"].items())
     return Package(
         name=manifest["name"],
         version=manifest.get("version") or None,
         description=manifest.get("description", ""),
-        tools={name: Tool(name, **tool) for name, tool in ours["tools"].items()},
-        dependencies=tuple(ours.get("dependencies", ())),
-        permissions=Permissions(
-            asked.get("store", False), *(tuple(asked.get(k, ())) for k in ("network", "secrets"))
+        tools={tool.name: _placed(tool, root, file) for tool in tools},
+        dependencies=tuple(
+            f"./{posixpath.normpath(f'{folder}/{entry}')}" if entry.startswith("./") else entry
+            for entry in ours.get("dependencies", ())
         ),
+        permissions=Permissions(**asked),
         limits=Limits(
             **{k: v if k == "timeout_s" else int(v) for k, v in ours.get("limits", {}).items()}
         ),
-        notes=tuple(notes),
+        notes=tuple(f"{file}: {note}" for note in notes),
     )
 
 
-def _parse(path: Path) -> dict[str, Any]:
-    if path.stat().st_size > _MAX_BYTES:
-        raise _invalid("the file is over 4 MiB")
+def parse(root: Path, file: str) -> dict[str, Any]:
+    if (root / file).stat().st_size > _MAX_BYTES:
+        raise _invalid(file, "the file is over 4 MiB")
     try:
-        manifest: dict[str, Any] = values.parse(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        manifest = values.parse((root / file).read_bytes().removeprefix(codecs.BOM_UTF8))
     except values.InexactValue as error:
-        raise _invalid(str(error), error.hint) from None
-    if violation := Validator(_MANIFEST).violation(manifest):
-        is_entry = violation.pointer.endswith("/entry")
-        hint = 'Write "entry": "module:function".' if is_entry else violation.hint
-        raise _invalid(str(violation), hint)
-    name = manifest["name"]
-    if not re.fullmatch(r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]{0,62}[a-z0-9])?", name):
-        hint = "Use up to 64 of a-z and 0-9, with single hyphens or dots between them."
-        raise _invalid(f"/name: {name[:80]!r} is not a package name", hint)
+        raise _invalid(file, str(error), error.hint) from None
+    if not isinstance(manifest, dict):
+        raise _invalid(file, "expected an object")
     return manifest
 
 
-def _invalid(problem: str, hint: str = "") -> PackageError:
-    return PackageError("invalid_manifest", f"plugin.json: {problem}", hint)
+def _check(manifest: dict[str, Any], file: str) -> None:
+    if violation := Validator(_MANIFEST).violation(manifest):
+        is_entry = violation.pointer.endswith("/entry")
+        raise _invalid(file, str(violation), _ENTRY_HINT if is_entry else violation.hint)
+    name = manifest["name"]
+    if not re.fullmatch(r"(?!.*(--|\.\.))[a-z0-9]([a-z0-9.-]{0,62}[a-z0-9])?", name):
+        hint = "Use up to 64 of a-z and 0-9, with single hyphens or dots between them."
+        raise _invalid(file, f"/name: {name[:80]!r} is not a package name", hint)
+
+
+def _placed(tool: Tool, root: Path, file: str) -> Tool:
+    """A script's path then counts from the top of the package."""
+    if bool(tool.entry) == bool(tool.script):
+        raise _invalid(file, f"the tool {tool.name} needs an entry or a script", _ENTRY_HINT)
+    if tool.entry:
+        return tool
+    if tool.output is not None or tool.records is not None or tool.runtime != "python":
+        raise _invalid(file, f"{tool.name} is a script, which has no output, records or runtime")
+    path = posixpath.normpath(posixpath.join(tool.folder, tool.script))
+    is_file = not path.startswith(("/", "../")) and os.path.isfile(root / path)
+    if not is_file and not re.fullmatch(r"-m \w+(\.\w+)*", tool.script):
+        problem = f"the script of {tool.name}, {tool.script!r}, is not a file in the package"
+        raise _invalid(file, problem, _ENTRY_HINT)
+    return dataclasses.replace(tool, script=path)
+
+
+def _invalid(file: str, problem: str, hint: str = "") -> PackageError:
+    return PackageError("invalid_manifest", f"{file}: {problem}", hint)

@@ -1,0 +1,64 @@
+"""Turning a fork of the server into one run of a script."""
+
+import fcntl
+import os
+import signal
+import sys
+from typing import NoReturn
+
+from plugbay_abi.argv import interpreter
+from plugbay_abi.argv.imports import Observer, Report
+from plugbay_abi.argv.order import Order, read_order
+from plugbay_abi.argv.preload import Preloaded
+
+CANNOT_RUN = 126  # as in a shell
+
+
+def run(streams: tuple[int, int, int], preloaded: Preloaded, report: Report) -> NoReturn:
+    os.setsid()  # A script's `kill 0` must not reach the server.
+    for standard, fd in enumerate(streams):
+        os.dup2(fd, standard)
+        fcntl.fcntl(standard, fcntl.F_SETFL, 0)  # An earlier run may have made it non-blocking.
+    os.closerange(3, 1 << 30)
+    preloaded.reseed()
+    order = read_order(0)
+    if not order.has_stdin:
+        nothing = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, 0)
+        os.close(nothing)
+    if order.command[0] != "python":
+        _execute(order.command)
+    if not sys.modules.keys().isdisjoint(order.own_modules):
+        _execute_python(order)
+    _run_python(order, preloaded, report)
+
+
+def _run_python(order: Order, preloaded: Preloaded, report: Report) -> NoReturn:
+    pid, observer = os.getpid(), Observer(preloaded.code)
+    if order.line_buffered:
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    sys.path.insert(0, order.folder)
+    code = interpreter.run_main(order.command[1:], preloaded.code)
+    if os.getpid() == pid:
+        report.write(observer)
+    interpreter.leave(code, observer.seen)
+
+
+def _execute_python(order: Order) -> NoReturn:
+    """A new interpreter, because this one has loaded a module that the script has its own of."""
+    if order.line_buffered:
+        os.environ["PYTHONUNBUFFERED"] = "1"
+    if order.command[1] != "-m":
+        _execute(order.command)
+    os.environ["PYTHONPATH"] = order.folder
+    _execute(["python", "-P", *order.command[1:]])
+
+
+def _execute(command: list[str]) -> NoReturn:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        os.write(2, f"{command[0]}: {error.strerror}\n".encode())
+        os._exit(CANNOT_RUN)

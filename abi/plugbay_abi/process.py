@@ -1,0 +1,57 @@
+"""What a worker and a fork server both do to their own process."""
+
+import fcntl
+import os
+import site
+import sys
+import termios
+from dataclasses import dataclass
+
+_NOTHING_WAITING = bytes(4)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a worker is told before it starts."""
+
+    root: str
+    environment: str
+    inputs: str
+    scratch: list[str]  # The working directory, HOME and TMPDIR. Emptied between calls.
+    loaders: list[str]
+    may_store: bool
+    forks: bool  # It is a fork server for scripts, and has pipes for their stdout and stderr.
+
+
+def enter_environment(setup: Setup) -> None:
+    """Swap the host's libraries for the package's, as if its own interpreter had started."""
+    kept = ("__main__",) if setup.forks else ("__main__", "plugbay_abi")
+    for name in list(sys.modules):
+        top = name.partition(".")[0]
+        if top not in sys.stdlib_module_names and top not in kept:
+            del sys.modules[name]
+    library = os.path.dirname(os.__file__)
+    sys.path[:] = [library, f"{library}/lib-dynload"]
+    if not setup.forks:
+        sys.path.insert(0, setup.root)
+    sys.argv[:] = sys.orig_argv[:] = [setup.root]
+    sys.prefix = sys.exec_prefix = setup.environment
+    sys.executable = f"{setup.environment}/bin/python"
+    site.addsitedir(site.getsitepackages([setup.environment])[0])
+    site.setquit()
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def has_logged() -> bool:
+    """Whether output waits in the log pipe. Asking here spares the busier host a system call."""
+    try:
+        return fcntl.ioctl(2, termios.FIONREAD, _NOTHING_WAITING) != _NOTHING_WAITING
+    except OSError:
+        return True

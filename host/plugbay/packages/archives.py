@@ -1,0 +1,145 @@
+"""Unpacking a zip or tar archive that nobody vouches for."""
+
+import lzma
+import os
+import posixpath
+import shutil
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from plugbay.errors import PackageError
+from plugbay.packages.tree import MAX_DEPTH, MAX_FILES
+from plugbay_abi.limits import MIB
+
+MAX_BYTES = 1024 * MIB
+
+_MAX_HEADER_BYTES = 64 * 1024
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
+_HEADERS = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+
+
+class _Entry(NamedTuple):
+    name: str
+    mode: int  # with its type, as in stat
+    size: int
+    open: Callable[[], IO[bytes] | None]
+    target: str = ""
+
+
+def unpack(archive: Path, target: Path) -> None:
+    if archive.stat().st_size > MAX_BYTES:
+        raise _too_large()
+    try:
+        with archive.open("rb") as file:
+            is_zip = file.read(2) == b"PK" and zipfile.is_zipfile(file)
+            file.seek(0)
+            if is_zip:
+                _unpack_zip(file, target)
+            else:
+                unpack_tar(file, "r:*", target)
+    except (*_DAMAGE, RuntimeError) as error:  # zipfile's word for a password or a rare method.
+        message = f"{archive} is not a folder, or a zip or tar archive that can be read"
+        raise PackageError("invalid_package", message, str(error).splitlines()[0]) from None
+
+
+def unpack_tar(file: IO[bytes], mode: Any, target: Path) -> None:
+    with tarfile.open(fileobj=file, mode=mode, tarinfo=_BoundedTarInfo) as tar:
+        _write(_tar_entries(tar), target)
+
+
+def _unpack_zip(file: IO[bytes], target: Path) -> None:
+    with zipfile.ZipFile(file) as archive:
+        members = archive.infolist()
+        if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_BYTES:
+            raise _too_large()
+        _write((_zip_entry(archive, member) for member in members), target)
+
+
+def _zip_entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> _Entry:
+    name, mode = member.filename.replace("\\", "/"), member.external_attr >> 16
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        # zipfile unpacks the other methods with no bound on memory.
+        raise _refusal(name, "is compressed with a method other than deflate")
+    opener = partial(archive.open, member)
+    if stat.S_ISLNK(mode):
+        with opener() as link:
+            return _Entry(name, mode, 0, opener, os.fsdecode(link.read(4096)))
+    kind = stat.S_IFDIR if name.endswith("/") else stat.S_IFREG
+    return _Entry(name, kind | mode & 0o777, member.file_size, opener)
+
+
+class _BoundedTarInfo(tarfile.TarInfo):
+    def _proc_member(self, tar: tarfile.TarFile) -> Any:
+        """tarfile reads an extended header whole, however large it says it is."""
+        if self.type in _HEADERS and self.size > _MAX_HEADER_BYTES:
+            raise tarfile.TarError("an entry's header is too large")
+        return super()._proc_member(tar)  # type: ignore[misc]
+
+
+def _tar_entries(tar: tarfile.TarFile) -> Iterator[_Entry]:
+    for member in tar:
+        kind = stat.S_IFREG if member.isreg() else stat.S_IFDIR if member.isdir() else 0
+        target = member.linkname
+        if member.islnk() and not target.startswith("/"):  # Its target counts from the top.
+            target = "../" * posixpath.normpath(member.name).count("/") + target
+        if member.issym() or member.islnk():
+            kind = stat.S_IFLNK
+        mode = kind | member.mode & 0o777
+        yield _Entry(member.name, mode, member.size, partial(tar.extractfile, member), target)
+
+
+def _write(entries: Iterable[_Entry], root: Path) -> None:
+    """Links come last, so nothing is written through one. The copy checks where each leads."""
+    links, size = [], 0
+    for count, entry in enumerate(entries, 1):
+        size += entry.size
+        if count > MAX_FILES or size > MAX_BYTES:
+            raise _too_large()
+        path = root / _checked(entry.name)
+        if "__MACOSX" in path.relative_to(root).parts:
+            continue
+        try:
+            (path if stat.S_ISDIR(entry.mode) else path.parent).mkdir(parents=True, exist_ok=True)
+            if stat.S_ISLNK(entry.mode):
+                links.append((path, entry))
+            elif not stat.S_ISDIR(entry.mode):
+                _write_file(entry, path)
+        except (FileExistsError, NotADirectoryError):
+            raise _refusal(entry.name, "collides with another") from None
+    for path, entry in links:
+        if os.path.lexists(path):
+            raise _refusal(entry.name, "is a link, and other entries would be written through it")
+        path.symlink_to(entry.target)
+
+
+def _write_file(entry: _Entry, path: Path) -> None:
+    content = entry.open() if stat.S_ISREG(entry.mode) else None
+    if content is None:
+        raise _refusal(entry.name, "is neither a file nor a folder")
+    with content, path.open("xb") as file:
+        shutil.copyfileobj(content, file)
+    path.chmod(0o755 if entry.mode & 0o100 else 0o644)
+
+
+def _checked(name: str) -> str:
+    parts = name.split("/")
+    if name.startswith("/") or ".." in parts:
+        raise _refusal(name, "leads out of the package")
+    if len(parts) > MAX_DEPTH:
+        raise _refusal(name, f"is over {MAX_DEPTH} folders deep")
+    return name
+
+
+def _refusal(name: str, problem: str) -> PackageError:
+    return PackageError("invalid_package", f"the archive's entry {name[:200]!r} {problem}")
+
+
+def _too_large() -> PackageError:
+    message = f"the archive unpacks to over {MAX_FILES:,} files or {MAX_BYTES // MIB:,} MiB"
+    return PackageError("too_large", message, "Leave out what the package does not need.")

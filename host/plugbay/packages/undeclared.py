@@ -1,0 +1,128 @@
+"""Finding the libraries and programs that scripts use but do not have, without running them."""
+
+import ast
+import os
+import re
+import shutil
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from plugbay.packages import missing, scripts
+from plugbay.packages.model import Package
+from plugbay.packages.shelf import Shelf, Shelved
+from plugbay_abi.limits import MIB
+
+_RUNNERS = ("run", "Popen", "call", "check_call", "check_output")
+_CATCHING = ("ImportError", "ModuleNotFoundError", "Exception", "BaseException")
+_NEVER_RUN = re.compile(r"(^|/)(assets|references|templates|examples|fixtures|tests?)/|(^|/)test_")
+_CHECKED_FOR = re.compile(r"! *(?:command -v|which) +([A-Za-z][\w.+-]*)")
+
+
+def notes(shelf: Shelf, package: Package) -> list[str]:
+    if not package.has_scripts:
+        return []
+    root = Shelved(shelf, package).root
+    names = scripts.runnable(root)
+    own, found = own_names(names), []
+    imports: dict[str, dict[str, str]] = defaultdict(dict)  # The first script to lack each.
+    programs: dict[str, dict[str, str]] = defaultdict(dict)
+    folders = {skill.folder for skill in package.skills}
+    for name in names:
+        skill = package.skill_of(name)
+        if _NEVER_RUN.search(name) or (name.startswith(".") and skill not in folders):
+            continue
+        shelved = Shelved(shelf, package, name)
+        modules, needed = lacking(root / name, shelved.environment.path, own)
+        shelved.release()
+        imports[skill] = dict.fromkeys(modules, name) | imports[skill]
+        programs[skill] = dict.fromkeys(needed, name) | programs[skill]
+    for lacks in filter(None, imports.values()):
+        script, modules = min(lacks.values()), sorted(lacks)
+        others = " and others" if len(set(lacks.values())) > 1 else ""
+        hint = missing.import_hint(package, modules)
+        found.append(f"{script}{others}: undeclared imports: {', '.join(modules)}. {hint}")
+    for program, script in (pair for lacks in programs.values() for pair in lacks.items()):
+        found.append(f"{script}: {program} is missing. {missing.program_hint(program)}")
+    return found
+
+
+def own_names(files: list[str]) -> set[str]:
+    """Scripts add to sys.path freely, so any Python file or folder could be what they import."""
+    return {part for name in files if name.endswith(".py") for part in name[:-3].split("/")}
+
+
+def lacking(script: Path, environment: Path, own: set[str]) -> tuple[list[str], list[str]]:
+    """The modules and the programs. Nothing is known of an environment that is not built yet."""
+    command = scripts.interpreter(script)
+    if command is None or script.stat().st_size > MIB:
+        return [], []
+    text = script.read_bytes()
+    if command != ["python"]:
+        checked = _CHECKED_FOR.findall(text.decode(errors="replace"))
+        programs = {command[0], *checked}
+        return [], _absent(programs, environment)
+    if not environment.exists() or not (tree := _parsed(text)):
+        return [], []
+    modules = set(_imports(tree)) - installed(environment) - own - {"plugbay_abi"}
+    programs = set(_programs(tree)) if b"subprocess" in text else set()
+    return sorted(modules), _absent(programs, environment)
+
+
+def installed(environment: Path) -> set[str]:
+    libraries = environment.glob("lib/*/site-packages/*")
+    return {path.name.partition(".")[0] for path in libraries} | sys.stdlib_module_names
+
+
+def _absent(programs: set[str], environment: Path) -> list[str]:
+    path = os.pathsep.join((f"{environment}/bin", missing.SYSTEM_PATH))
+    present = {p for p in programs if scripts.find_program(p) or shutil.which(p, path=path)}
+    return sorted(programs - present)
+
+
+def _parsed(text: bytes) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    """All but those that the script can do without."""
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+        elif not _is_optional(node):
+            pending += (n for n in ast.iter_child_nodes(node) if not isinstance(n, ast.expr))
+
+
+def _is_optional(node: ast.AST) -> bool:
+    if isinstance(node, ast.If):
+        return _name(node.test) == "TYPE_CHECKING"
+    for handler in node.handlers if isinstance(node, ast.Try) else ():
+        if not handler.type or any(_name(part) in _CATCHING for part in ast.walk(handler.type)):
+            return not any(
+                isinstance(n, ast.Raise) or _name(n) == "exit" for n in ast.walk(handler)
+            )
+    return False
+
+
+def _programs(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(
+                func=ast.Attribute(value=ast.Name(id="subprocess"), attr=function),
+                args=[ast.List(elts=[ast.Constant(value=str(program)), *_]), *_],
+            ) if function in _RUNNERS and re.fullmatch(r"[\w.+-]+", program):
+                yield program
+
+
+def _name(node: ast.AST) -> str:
+    return getattr(node, "id", None) or getattr(node, "attr", "")

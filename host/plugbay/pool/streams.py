@@ -1,0 +1,58 @@
+"""A script's stdout and stderr, which come straight from its process."""
+
+import os
+import select
+from collections.abc import Callable
+
+from plugbay.calls import Ended
+from plugbay.sandbox import SandboxedProcess
+from plugbay_abi.limits import MIB, STREAM_BYTES
+
+OnOutput = Callable[[str, bytes], None]
+
+_READ_BYTES = 64 * 1024
+
+
+class Streams:
+    def __init__(self, process: SandboxedProcess) -> None:
+        self._names = dict(zip(process.streams, ("stdout", "stderr"), strict=True))
+        self._kept = {name: bytearray() for name in self._names.values()}
+        self._replies = process.replies
+        self._any = select.epoll()
+        self.fd = self._any.fileno()  # Readable when either is, or the fork server has a reply.
+        for fd in (*process.streams, process.replies):
+            self._any.register(fd, select.EPOLLIN)
+        for fd in process.streams:
+            os.set_blocking(fd, False)
+
+    def pump(self, on_output: OnOutput) -> bool:
+        """Read a little of each. True if a reply waits."""
+        ready = [fd for fd, _ in self._any.poll(0, 3)]
+        for fd in ready:
+            if fd != self._replies:
+                self._read(fd, on_output)
+        return self._replies in ready
+
+    def drain(self, on_output: OnOutput) -> None:
+        """Only once nothing can write to them."""
+        for fd in self._names:
+            while self._read(fd, on_output):
+                pass
+
+    def take(self) -> dict[str, bytes]:
+        kept, self._kept = self._kept, {name: bytearray() for name in self._kept}
+        return {name: bytes(data) for name, data in kept.items()}
+
+    def _read(self, fd: int, on_output: OnOutput) -> bool:
+        try:
+            data = os.read(fd, _READ_BYTES)
+        except BlockingIOError:
+            return False
+        name = self._names[fd]
+        if len(self._kept[name]) + len(data) > STREAM_BYTES:
+            message = f"the script wrote over {STREAM_BYTES // MIB} MiB to {name}"
+            raise Ended("too_large", message, "Have it write a file instead.")
+        if data:
+            self._kept[name] += data
+            on_output(name, data)
+        return bool(data)

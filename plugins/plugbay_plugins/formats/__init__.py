@@ -1,0 +1,1 @@
+"""The built-in package formats. `layouts` puts the others together."""
