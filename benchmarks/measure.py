@@ -8,6 +8,8 @@ import time
 
 import psutil
 
+missed = []
+
 
 def median_ms(function, count):
     samples = []
@@ -64,3 +66,17 @@ def timesheet(count):
         }
         for _ in range(count)
     ]
+
+
+def report(work, ours, peer, theirs, unit, target=None):
+    """A ratio above 1 is in Plugbay's favour. A row with no target is for information."""
+    ratio = ours / theirs if unit == "/s" else theirs / ours
+    verdict = "" if target is None else f"{target:.2g}x " + ("met" if ratio >= target else "MISSED")
+    missed.extend([work] * verdict.endswith("MISSED"))
+    digits = ",.0f" if unit == "/s" else ".3g" if max(ours, theirs) < 1000 else ".0f"
+    figures = f"{ours:{digits}} {unit} | {peer} | {theirs:{digits}} {unit}"
+    print(f"| {work} | {figures} | {ratio:.2f}x | {verdict} |", flush=True)
+
+
+def equal(result, expected):
+    assert result == expected, result

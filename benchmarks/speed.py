@@ -12,7 +12,18 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
-from measure import async_median_ms, descendants_mb, in_rounds, median_ms, per_second, timesheet
+import scripts
+from measure import (
+    async_median_ms,
+    descendants_mb,
+    equal,
+    in_rounds,
+    median_ms,
+    missed,
+    per_second,
+    report,
+    timesheet,
+)
 from work import work
 
 import plugbay
@@ -22,22 +33,6 @@ SUM = {"a": 20, "b": 22}
 COLD = """import plugbay
 with plugbay.Host() as host:
     print(host.call("work/add", {"a": 20, "b": 22}).result(), flush=True)"""
-
-missed = []
-
-
-def report(work, ours, peer, theirs, unit, target=None):
-    """A ratio above 1 is in Plugbay's favour. A row with no target is for information."""
-    ratio = ours / theirs if unit == "/s" else theirs / ours
-    verdict = "" if target is None else f"{target:.2g}x " + ("met" if ratio >= target else "MISSED")
-    missed.extend([work] * verdict.endswith("MISSED"))
-    digits = ",.0f" if unit == "/s" else ".3g" if max(ours, theirs) < 1000 else ".0f"
-    figures = f"{ours:{digits}} {unit} | {peer} | {theirs:{digits}} {unit}"
-    print(f"| {work} | {figures} | {ratio:.2f}x | {verdict} |", flush=True)
-
-
-def equal(result, expected):
-    assert result == expected, result
 
 
 async def warm_call(host, mcp, folder):
@@ -174,7 +169,8 @@ async def main(chosen):
         os.environ.update(PLUGBAY_HOME=f"{folder}/home", XDG_CONFIG_HOME=f"{folder}/config")
         async with plugbay.AsyncHost() as host, peers.mcp_session() as mcp:
             await host.install(WORK)
-            for row in (warm_call, in_flight, records, cold_start):
+            rows = scripts.stdlib_script, scripts.pandas_script, scripts.one_shot
+            for row in (warm_call, in_flight, records, cold_start, *rows):
                 if not chosen or row.__name__ in chosen:
                     await row(host, mcp, folder)
         if not chosen or "memory" in chosen:
@@ -182,5 +178,9 @@ async def main(chosen):
 
 
 if __name__ == "__main__":
+    if absent := [name for name in ("bwrap", "srt") if not shutil.which(name)]:
+        sys.exit(
+            f"Not on PATH: {', '.join(absent)}. docs/performance.md says how to get the peers."
+        )
     asyncio.run(main(sys.argv[1:]))
     sys.exit(1 if missed else 0)

@@ -22,9 +22,14 @@ from plugbay.validation import SchemaError, Validator
 
 if TYPE_CHECKING:
     from plugbay.async_host import AsyncHost
+    from plugbay.cli import command_line
     from plugbay.records import read_records
 
-_LAZY = {"AsyncHost": "plugbay.async_host", "read_records": "plugbay.records"}
+_LAZY = {
+    "AsyncHost": "plugbay.async_host",
+    "command_line": "plugbay.cli",
+    "read_records": "plugbay.records",
+}
 
 __all__ = [
     "Ask",
@@ -60,6 +65,7 @@ __all__ = [
     "Status",
     "Tool",
     "Validator",
+    "command_line",
     "hookimpl",
     "read_records",
 ]

@@ -1,3 +1,3 @@
-from plugbay.cli import main
+from plugbay.cli import command_line
 
-main()
+command_line()

@@ -16,7 +16,7 @@ def shelved(host):
 
 def test_later_edits_to_the_source_change_nothing(host, package):
     source = package(HELLO.format("first"))
-    installed = host.install(source)
+    host.install(source)
     (source / "main.py").write_text(HELLO.format("edited"))
     assert host.call("pkg/hello").value == "first"
     stored = next(host.home.glob("packages/*/pkg"))

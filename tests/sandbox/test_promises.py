@@ -59,7 +59,7 @@ WITHOUT = """
     for name in sys.argv[1].split():
         rules.errno(name, errno.ENOSYS)
     rules.load()
-    from plugbay.cli import main
+    from plugbay import command_line as main
     sys.argv[1:] = sys.argv[2:]
     main()
 """
@@ -98,7 +98,12 @@ def test_it_works_as_an_ordinary_user():
         for module in (plugbay, plugbay_abi, plugbay_plugins):
             shutil.copytree(*module.__path__, f"{folder}/lib/{module.__name__}", dirs_exist_ok=True)
         program = f"import uv; uv.find_uv_bin = lambda: {shutil.copy(uv.find_uv_bin(), folder)!r}"
-        command = [interpreter, "-c", f"{program}; from plugbay.cli import main; main()", "doctor"]
+        command = [
+            interpreter,
+            "-c",
+            f"{program}; from plugbay import command_line; command_line()",
+            "doctor",
+        ]
         environment = {"HOME": folder, "PYTHONPATH": f"{folder}/lib", "PATH": "/usr/bin:/bin"}
         done = subprocess.run(command, env=environment, capture_output=True, text=True, **nobody)
         assert done.stdout.count("ok  ") == 6, done.stdout + done.stderr

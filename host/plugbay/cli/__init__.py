@@ -1,5 +1,5 @@
 """The `plugbay` command."""
 
-from plugbay.cli.main import main
+from plugbay.cli.main import command_line
 
-__all__ = ["main"]
+__all__ = ["command_line"]

@@ -31,7 +31,7 @@ for command in (
     cli.add_command(command)
 
 
-def main() -> None:
+def command_line() -> None:
     try:
         sys.exit(cli.main(prog_name="plugbay", standalone_mode=False))
     except click.ClickException as error:

@@ -5,34 +5,15 @@ import dataclasses
 import fcntl
 import os
 import socket
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
 import orjson
 
-import plugbay_abi
 from plugbay import Confinement, Ending, SandboxError
 from plugbay_abi.process import Setup
+from plugbay_plugins.linux import spawn
 from plugbay_plugins.linux.system import system_paths
-
-# landlockpy and seccompy each run ldconfig to find libc, a fifth of the launcher's start-up. Told
-# that it was not found, they use the one that is already loaded.
-_BOOT = """\
-import ctypes, sys, types
-sys.path += sys.argv[4:]
-ctypes.util = sys.modules["ctypes.util"] = types.SimpleNamespace(find_library=lambda name: None)
-from plugbay_plugins.linux.launcher import main
-main(*map(int, sys.argv[1:4]))
-"""
-
-# Without these, malloc hands each parse buffer back to the kernel and faults in the next.
-_ENVIRONMENT = {
-    "LANG": "C.UTF-8",
-    "MALLOC_MMAP_THRESHOLD_": str(4 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(8 << 20),
-}
 
 
 class LinuxSandbox:
@@ -40,10 +21,10 @@ class LinuxSandbox:
 
     name = "Landlock and seccomp"
 
-    def __init__(self, landlock_abi: int = 99) -> None:
+    def __init__(self, landlock_abi: int = spawn.NEWEST_ABI) -> None:
         self._landlock_abi = landlock_abi
         self._lock = threading.Lock()
-        self._launcher: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._launcher: spawn.Launcher | None = None
 
     def start(self, confinement: Confinement, setup: Setup) -> "LinuxProcess":
         _check_hidden(confinement.hidden)
@@ -71,26 +52,8 @@ class LinuxSandbox:
         with self._lock:
             if self._launcher and self._launcher[0].poll() is not None:
                 self._stop_launcher()
-            self._launcher = self._launcher or self._start_launcher()
+            self._launcher = self._launcher or spawn.start(self._landlock_abi)
             socket.send_fds(self._launcher[1], [b"start"], fds)
-
-    def _start_launcher(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        roots = [Path(plugbay_abi.__file__).parents[1], Path(__file__).parents[2]]
-        paths = [*map(str, roots), *filter(os.path.isabs, sys.path)]
-        numbers = map(str, (theirs.fileno(), os.getpid(), self._landlock_abi))
-        with theirs:
-            # A fresh interpreter with an empty environment: workers inherit all of its memory.
-            process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-u", "-X", "utf8", "-c", _BOOT, *numbers, *paths],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                env=_ENVIRONMENT,
-                cwd="/",
-                start_new_session=True,
-            )
-        return process, ours
 
     def _stop_launcher(self) -> None:
         if self._launcher:

@@ -29,6 +29,7 @@ def main(fd: int, host_pid: int, landlock_abi: int) -> None:
     walls = Walls(landlock_abi)
     del ctypes.util, sys.modules["ctypes.util"]  # The stand-in: packages get the real one.
     gc.freeze()
+    gc.enable()
     _Launcher(socket.socket(fileno=fd), walls).serve(host_pid)
     os._exit(0)
 

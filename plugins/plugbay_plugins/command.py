@@ -1,0 +1,17 @@
+"""The entry point of the `plugbay` command, where the host meets its built-in sandbox."""
+
+import gc
+import sys
+
+
+def main() -> None:
+    gc.disable()  # Imports make no garbage, and would be scanned many times over.
+    if sys.platform == "linux" and sys.argv[1:2] in (["call"], ["run"]):
+        from plugbay_plugins.linux import spawn
+
+        spawn.start_early()  # It starts on another core while the host is imported on this one.
+    from plugbay import command_line
+
+    gc.freeze()
+    gc.enable()
+    command_line()
