@@ -1,4 +1,5 @@
 import itertools
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import settings
 
 import plugbay
 from plugbay_abi import folders
-from support import write_package
+from support import COMMAND, write_package, write_skill
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -57,3 +58,36 @@ def threads():
     pool = ThreadPoolExecutor(64)
     yield pool
     pool.shutdown(wait=False)
+
+
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """The host's index is a folder, so these tests need no network."""
+    (tmp_path / "index").mkdir()
+    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "index").as_uri())
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
+
+    def publish(name):
+        folder = tmp_path / "index" / name
+        links = (f'<a href="{path.name}">{path.name}</a>' for path in folder.iterdir())
+        (folder / "index.html").write_text("".join(links))
+
+    return publish
+
+
+@pytest.fixture
+def skill(host, tmp_path):
+    """Installs a skill called `demo`, with these files."""
+    return lambda files, **kw: host.install(write_skill(tmp_path / "demo", files), **kw)
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*arguments, code=0, stdin=""):
+        command = [*COMMAND, *map(str, arguments)]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, cwd=tmp_path)
+        assert done.returncode == code, done.stderr
+        assert "plugbay/cli" not in done.stderr
+        return done
+
+    return run

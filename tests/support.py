@@ -1,16 +1,20 @@
 """What many tests need: packages made on the spot, and ways to watch processes."""
 
 import json
+import os
+import pty
 import subprocess
 import sys
 import textwrap
 import time
+import zipfile
 from pathlib import Path
 
 import psutil
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "fixtures"
+COMMAND = [Path(sys.executable).with_name("plugbay")]
 PREAMBLE = "import os, sys, time\nfrom plugbay_abi import Call, Partial, ToolError\n"
 
 
@@ -30,14 +34,8 @@ def write_package(folder, source, name="pkg", version="1.0.0", tools=None, files
         "extensions": {"dev.plugbay": {"abi": 1, "tools": declared, **extension}},
     }
     code = source if restricted else PREAMBLE + source
-    for path, content in {
-        "plugin.json": json.dumps(manifest),
-        "main.py": code,
-        **(files or {}),
-    }.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_text(content)
-    return folder
+    own = {"plugin.json": json.dumps(manifest), "main.py": code.encode()}
+    return write_files(folder, own | (files or {}))
 
 
 def eventually(condition):
@@ -80,3 +78,46 @@ def output_of(process):
 
 def ending(receipt):
     return receipt.status, receipt.error and receipt.error.code
+
+
+def wheel(folder, name, files, requires=()):
+    folder.mkdir(exist_ok=True)
+    info = f"{name}-1.0.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"
+    members = files | {
+        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {r}\n" for r in requires),
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    }
+    members[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*members, f"{info}/RECORD"])
+    with zipfile.ZipFile(folder / f"{name}-1.0-py3-none-any.whl", "w") as archive:
+        for path, text in members.items():
+            archive.writestr(zipfile.ZipInfo(path), text)
+
+
+def write_files(folder, files):
+    for path, content in files.items():
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_bytes(
+            content
+            if isinstance(content, bytes)
+            else textwrap.dedent(content).lstrip("\n").encode()
+        )
+    return folder
+
+
+def skill_md(name):
+    return f"---\nname: {name}\ndescription: Does {name}.\n---\n\n# Use {name}\n"
+
+
+def write_skill(folder, files=None):
+    return write_files(folder, {"SKILL.md": skill_md(folder.name), **(files or {})})
+
+
+def on_a_terminal(*arguments, typed):
+    ours, theirs = pty.openpty()
+    os.write(ours, typed.encode())
+    command = [*COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, text=True)
+    screen = os.read(ours, 65536).decode()
+    os.close(ours), os.close(theirs)
+    return done.returncode, screen + done.stdout

@@ -1,5 +1,6 @@
 import io
 
+import docx
 import openpyxl
 
 import plugbay
@@ -57,3 +58,28 @@ def test_record_store(host):
     assert [host.call("record-store/delete", {"key": "b"}).value for _ in range(2)] == [True, False]
     assert host.call("record-store/list").records == [{"key": "a", "value": {"id": "a", "n": 1}}]
     assert ending(host.call("record-store/increment", {"key": "a"})) == ("failed", "not_a_counter")
+
+
+def test_hours_report_writes_a_real_docx(host):
+    host.install(FIXTURES / "hours-report")
+    timesheet = FIXTURES / "attendance-tally/samples/timesheet.csv"
+    for title in ("Cold", "Learning", "Preloaded"):
+        args = ["timesheet.csv", "--title", title]
+        receipt = host.run("hours-report", "scripts/report.py", args, files=[timesheet])
+        assert receipt.result() == b"64.75 hours, written to report.docx\n"
+        report = docx.Document(io.BytesIO(receipt.documents[0].read_bytes()))
+        assert report.paragraphs[0].text == title
+        assert [cell.text for cell in report.tables[0].rows[1].cells] == ["007", "3", "25.75"]
+    wrong = host.run("hours-report", "scripts/report.py", ["a"], files=[("a", b"hours\n1\n")])
+    assert (wrong.exit_code, wrong.stderr[:10], wrong.documents) == (1, b"a, line 2:", [])
+
+
+def test_text_diff_wraps_git(host):
+    host.install(FIXTURES / "text-diff")
+    files = [("-a", b"one two\n"), ("b", b"one three\n")]
+    receipt = host.call("text-diff/words", {"args": ["-a", "b"]}, documents=files)
+    assert receipt.exit_code == 1
+    assert receipt.stdout.endswith(b"one [-two-]{+three+}\n")
+    assert ending(host.call("text-diff/words", {"args": ["b"]})) == ("failed", "invalid_arguments")
+    counted = host.call("text-diff/count", {"before": "a\n--b\n", "after": "a\nc\nd\n"})
+    assert counted.value == {"added": 2, "removed": 1}

@@ -180,7 +180,8 @@ def _hint(error: BaseException) -> str:
         )
     if isinstance(error, PermissionError):
         return (
-            "The sandbox refuses sockets, shared memory (so multiprocessing) and outside processes."
+            "The sandbox refuses sockets and outside processes. "
+            'multiprocessing needs the "shared_memory" grant.'
         )
     return ""
 

@@ -89,7 +89,7 @@ class AsyncHost:
         args: Iterable[StrPath] = (),
         *,
         files: Iterable[DocumentSource] | None = None,
-        stdin: bytes | str = b"",
+        stdin: bytes | str | None = b"",
         track: str = "local",
         account: str = "default",
         conversation: str | None = None,

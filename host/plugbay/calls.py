@@ -152,8 +152,8 @@ class Request(NamedTuple):
     @property
     def stdin(self) -> bytes:
         """What a script reads. A `script` tool has it among its arguments."""
-        text = self.arguments.get("stdin", "") if self.script else ""
-        return load(self.frozen_stdin) or text.encode()
+        text = self.arguments.get("stdin") if self.script else None
+        return load(self.frozen_stdin) or (text or "").encode()
 
     @property
     def time(self) -> datetime:

@@ -103,7 +103,7 @@ class Host:
         args: Iterable[StrPath] = (),
         *,
         files: Iterable[DocumentSource] | None = None,
-        stdin: bytes | str = b"",
+        stdin: bytes | str | None = b"",
         track: str = "local",
         account: str = "default",
         conversation: str | None = None,
@@ -115,7 +115,7 @@ class Host:
         """Run a skill's script, or `-m MODULE`, among copies of `files`. Any exit is `completed`.
 
         `on_output` gets ("stdout" or "stderr", bytes) as they come. `line_buffered` has Python
-        write each line at once, as it does to a terminal.
+        write each line at once, as it does to a terminal. With `stdin=None`, reading it fails.
         """
         scope = self._core.scope(track, account)
         _check_plain_function("on_output", on_output)

@@ -1,38 +1,11 @@
 import json
-import os
-import pty
-import subprocess
-import sys
+import zipfile
 
 import openpyxl
-import pytest
 
-from support import FIXTURES
+from support import FIXTURES, on_a_terminal
 
 TIMESHEET = FIXTURES / "attendance-tally/samples/timesheet.csv"
-COMMAND = [sys.executable, "-m", "plugbay"]
-
-
-@pytest.fixture
-def cli(tmp_path):
-    def run(*arguments, code=0, stdin=""):
-        command = [*COMMAND, *map(str, arguments)]
-        done = subprocess.run(command, input=stdin, capture_output=True, text=True, cwd=tmp_path)
-        assert done.returncode == code, done.stderr
-        assert "plugbay/cli" not in done.stderr
-        return done
-
-    return run
-
-
-def on_a_terminal(*arguments, typed):
-    ours, theirs = pty.openpty()
-    os.write(ours, typed.encode())
-    command = [*COMMAND, *map(str, arguments)]
-    done = subprocess.run(command, stdin=theirs, stderr=theirs, stdout=subprocess.PIPE, text=True)
-    screen = os.read(ours, 65536).decode()
-    os.close(ours), os.close(theirs)
-    return done.returncode, screen + done.stdout
 
 
 def test_the_demo(cli, tmp_path):
@@ -40,6 +13,7 @@ def test_the_demo(cli, tmp_path):
     assert shown.count("007       3     25.75  1.75") == 2
     assert "4 calls verified, 0 problems" in shown
     assert openpyxl.load_workbook(tmp_path / "out/attendance.xlsx").active["A2"].value == "007"
+    assert zipfile.is_zipfile(tmp_path / "out/report.docx")
     assert not (tmp_path / "home").exists()
 
 

@@ -1,41 +1,14 @@
 import socket
 import tarfile
-import zipfile
 
 import pytest
 
 import plugbay
+from support import wheel
 
 USES = "import {0}\ndef value():\n    return {0}.VALUE\n"
 
-
-def wheel(folder, name, files, requires=()):
-    folder.mkdir(exist_ok=True)
-    info = f"{name}-1.0.dist-info"
-    metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n"
-    members = files | {
-        f"{info}/METADATA": metadata + "".join(f"Requires-Dist: {r}\n" for r in requires),
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
-    members[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*members, f"{info}/RECORD"])
-    with zipfile.ZipFile(folder / f"{name}-1.0-py3-none-any.whl", "w") as archive:
-        for path, text in members.items():
-            archive.writestr(zipfile.ZipInfo(path), text)
-
-
-@pytest.fixture(autouse=True)
-def index(tmp_path, monkeypatch):
-    """The host's index is a folder, so these tests need no network."""
-    (tmp_path / "index").mkdir()
-    monkeypatch.setenv("UV_DEFAULT_INDEX", (tmp_path / "index").as_uri())
-    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
-
-    def publish(name):
-        folder = tmp_path / "index" / name
-        links = (f'<a href="{path.name}">{path.name}</a>' for path in folder.iterdir())
-        (folder / "index.html").write_text("".join(links))
-
-    return publish
+pytestmark = pytest.mark.usefixtures("index")
 
 
 def test_packages_with_one_lock_share_an_environment(host, install, index, tmp_path):

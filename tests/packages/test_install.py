@@ -14,12 +14,15 @@ def shelved(host):
     return [*(host.home / "packages").iterdir(), *(host.home / "environments").iterdir()]
 
 
+def stored_copy(host, package):
+    return host.home / "packages" / f"{package.digest}-{package.name}" / package.name
+
+
 def test_later_edits_to_the_source_change_nothing(host, package):
     source = package(HELLO.format("first"))
-    host.install(source)
+    stored = stored_copy(host, host.install(source))
     (source / "main.py").write_text(HELLO.format("edited"))
     assert host.call("pkg/hello").value == "first"
-    stored = next(host.home.glob("packages/*/pkg"))
     assert not any(path.stat().st_mode & 0o222 for path in (stored, *stored.iterdir()))
 
 
@@ -35,7 +38,7 @@ def test_identity_is_content_and_not_place_or_litter(host, package):
 @pytest.mark.parametrize("name", ["main.py", "__pycache__/main.cpython-311.pyc"])
 def test_a_changed_stored_copy_is_refused_until_it_is_installed_again(host, package, name):
     source = package(HELLO.format("a"))
-    stored = next(host.home.glob("packages/*/pkg"))
+    stored = stored_copy(host, host.install(source))
     for path in (stored, stored / "main.py"):
         path.chmod(0o700)
     (stored / name).parent.mkdir(exist_ok=True)
@@ -168,7 +171,7 @@ def test_a_killed_install_leaves_nothing(package, open_host, home):
 def test_links_must_stay_inside_and_special_files_are_refused(host, package, tmp_path):
     source = package(HELLO.format("a"))
     (source / "inside.py").symlink_to("main.py")
-    stored = next(host.home.glob("packages/*/pkg"))
+    stored = stored_copy(host, host.install(source))
     assert not (stored / "inside.py").is_symlink()
     for make in (
         lambda p: p.symlink_to(tmp_path / "config"),

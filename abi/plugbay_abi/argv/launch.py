@@ -22,8 +22,8 @@ def run(streams: tuple[int, int, int], preloaded: Preloaded, report: Report) -> 
     os.closerange(3, 1 << 30)
     preloaded.reseed()
     order = read_order(0)
-    if not order.has_stdin:
-        nothing = os.open(os.devnull, os.O_RDONLY)
+    if order.stdin != "pipe":
+        nothing = os.open(os.devnull, os.O_RDONLY if order.stdin == "empty" else os.O_WRONLY)
         os.dup2(nothing, 0)
         os.close(nothing)
     if order.command[0] != "python":

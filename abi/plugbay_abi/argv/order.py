@@ -20,7 +20,7 @@ class Order(NamedTuple):
     command: list[str]  # As on a command line. Python's is ["python", PATH or "-m", ...].
     folder: str  # Where Python looks for modules first.
     own_modules: list[str]  # The script's own top-level names, which nothing loaded may hide.
-    has_stdin: bool
+    stdin: str  # "pipe", "empty" or "unreadable"
     line_buffered: bool
 
     def header(self) -> bytes:

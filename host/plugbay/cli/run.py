@@ -1,6 +1,7 @@
 """`plugbay run`."""
 
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -9,11 +10,10 @@ from typing import Any
 import click
 
 from plugbay import Host, PlugbayError, Receipt, Status
-from plugbay.cli import output, receipts
+from plugbay.cli import output, receipts, stdin
 from plugbay.cli.call import approved, out_option, overwrite_option
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import account_option, can_ask, json_option, open_host, track_option
-from plugbay_abi.limits import STREAM_BYTES
 
 # As in timeout(1), so that they are unlikely to be a script's own.
 _TIMED_OUT, _NOT_RUN = 124, 125
@@ -32,7 +32,9 @@ _TIMED_OUT, _NOT_RUN = 124, 125
 )
 @out_option
 @overwrite_option
-@click.option("--no-stdin", "-n", is_flag=True, help="Do not read stdin.")
+@click.option(
+    "--stdin/--no-stdin", " /-n", "with_stdin", default=None, help="Always, or never, read stdin."
+)
 @click.option("--id", "call_id", help="The same id again returns the same receipt.")
 @click.option("--timeout", type=click.FloatRange(0, min_open=True), help="In seconds.")
 @click.option("--conversation", help="Calls in one conversation run one at a time.")
@@ -45,7 +47,7 @@ def run(
     module: str | None,
     out: Path | None,
     overwrite: bool,
-    no_stdin: bool,
+    with_stdin: bool | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -57,14 +59,15 @@ def run(
     script, *args = (f"-m {module}", *command) if module else command or ("",)
     if not script:
         raise click.UsageError("Name a SCRIPT, or -m MODULE. `plugbay skills SKILL` lists them.")
-    options["stdin"] = b"" if no_stdin else _read_stdin()
     options["call_id"] = options["call_id"] or os.urandom(10).hex()
     try:
         host = open_host(approve=approved if can_ask() else None)
         relay = _Relay(host, options)
         if not as_json:
             options |= {"on_output": relay, "line_buffered": sys.stdout.isatty()}
-        receipt = host.run(_resolve_folder(host, skill), script, args, **options)
+        skill = _resolve_folder(host, skill)
+        given = stdin.read(host, skill, script, args, with_stdin)
+        receipt = host.run(skill, script, args, stdin=given, **options)
         _finish(receipt, out, overwrite, as_json)
     except PlugbayError as error:
         output.failure(error, as_json)
@@ -89,14 +92,6 @@ class _Relay:
             self._host.cancel(**self._call)
 
 
-def _read_stdin() -> bytes:
-    """All of it, first: it is part of what is recorded and approved."""
-    if sys.stdin is None or sys.stdin.isatty():
-        return b""
-    with Activity("Waiting for the end of stdin. With --no-stdin it is not read."):
-        return sys.stdin.buffer.read(STREAM_BYTES + 1)
-
-
 def _resolve_folder(host: Host, skill: str) -> str:
     if not skill.startswith((".", "/", "~")):
         return skill
@@ -118,12 +113,18 @@ def _finish(receipt: Receipt, out: Path | None, overwrite: bool, as_json: bool) 
     if receipt.documents and not out:
         names = receipts.listed([document.name for document in receipt.documents])
         notes.append(f"it wrote {names}. {receipts.how_to_save(receipt)}")
+    if re.search(rb"Bad file descriptor|EBADF", receipt.stderr) and _left_unread(receipt):
+        notes.append("stdin was silent, so it was not waited for. --stdin always waits.")
     if receipt.status is Status.PENDING:
         notes.append(f"its id is {receipt.id}")
     if receipt.error and receipt.error.code != "cancelled":
         notes.append(str(receipt.error))
     for note in notes:
         output.say(f"plugbay: {note}", err=True, fg="yellow")
+
+
+def _left_unread(receipt: Receipt) -> bool:
+    return "stdin" in receipt.request.arguments
 
 
 def _code(receipt: Receipt) -> int:

@@ -67,13 +67,15 @@ class Admission:
             # A repeat is compared with its first time, whatever is installed by now.
             first = rows.find(scope, call.request.key) if call_id is not None else None
             target = None if first else self._targets.find(tool)
-            if is_script := first.request(scope).script if first else target and target.launch:
+            if is_script := bool(target and target.launch):
                 inputs.check_command(value, records is not None)
+            elif first and documents:
+                is_script = first.request(scope).script and inputs.is_command(value)
             inputs.check("invalid_arguments", target.input if target else None, value)
             if records is not None:
                 validator = target.records if target else None
                 frozen_records, records_digest = inputs.freeze_records(records, validator)
-            self._digest(call, value, records_digest, documents, bool(is_script))
+            self._digest(call, value, records_digest, documents, is_script)
             if target:
                 _aim(call, target, timeout, frozen, raw, frozen_records)
                 self._judge(call)
@@ -90,7 +92,7 @@ class Admission:
         script: StrPath,
         args: Iterable[StrPath],
         files: Iterable[DocumentSource] | None,
-        stdin: bytes | str,
+        stdin: bytes | str | None,
         call_id: str | None,
         conversation: str | None,
         timeout: float | None,
@@ -104,9 +106,7 @@ class Admission:
         asked = f"{ref.partition('@')[0]}{slash}{name}/./{posixpath.normpath(script)}"
         call.request, frozen = call.request._replace(tool=asked), b""
         try:
-            command, stdin = inputs.freeze_command(args, stdin)
-            value, frozen = inputs.freeze_arguments(command, b"")
-            inputs.check_command(value, False)
+            value, frozen, stdin = inputs.freeze_command(args, stdin)
             first = call_id is not None and rows.find(scope, call.request.key)
             target = None if first else self._targets.find_script(skill, script)
             self._digest(call, value, hashlib.sha256(stdin).digest(), files, True)

@@ -127,20 +127,26 @@ def check_document_limits(count: int, size: int) -> None:
     _check_size(size, limits.DOCUMENTS_BYTES, "the documents are")
 
 
-def freeze_command(args: Iterable[StrPath], stdin: bytes | str) -> tuple[dict[str, Any], bytes]:
-    """The arguments of a run, as a `script` tool would get them, and its stdin."""
+def freeze_command(
+    args: Iterable[StrPath], stdin: bytes | str | None
+) -> tuple[dict[str, Any], bytes, bytes]:
+    """A run's arguments, as a value and frozen, and its stdin."""
     if isinstance(args, str | bytes) or not isinstance(args, Iterable):
         message = f"expected a list of arguments, got a {type(args).__name__}"
         raise Ended("invalid_arguments", message, 'Write ["--flag", "value"].')
     listed = [os.fspath(arg) if isinstance(arg, os.PathLike) else arg for arg in args]
+    value, frozen = freeze_arguments({"args": listed}, b"")
+    check_command(value, False)
+    if stdin is None:
+        return *freeze_arguments(value | {"stdin": None}, b""), b""
     if not isinstance(stdin, bytes | bytearray | str):
-        message = f"stdin is bytes or text, not a {type(stdin).__name__}"
-        raise Ended("invalid_arguments", message)
-    _check_size(len(stdin), limits.STREAM_BYTES, "stdin is")
+        raise Ended("invalid_arguments", f"stdin is bytes or text, not a {type(stdin).__name__}")
     try:
-        return {"args": listed}, stdin.encode() if isinstance(stdin, str) else bytes(stdin)
+        data = stdin.encode() if isinstance(stdin, str) else bytes(stdin)
     except UnicodeError as error:
         raise Ended("invalid_arguments", f"stdin: {error}", "Pass bytes.") from None
+    _check_size(len(data), limits.STREAM_BYTES, "stdin is")
+    return value, frozen, data
 
 
 def check_command(arguments: dict[str, Any], has_records: bool) -> None:
@@ -154,6 +160,10 @@ def check_command(arguments: dict[str, Any], has_records: bool) -> None:
     for number, arg in enumerate(arguments.get("args", ())):
         if "\0" in arg:
             raise Ended("invalid_arguments", f"/args/{number}: an argument cannot hold a NUL")
+
+
+def is_command(arguments: dict[str, Any]) -> bool:
+    return _command_validator().violation(arguments) is None
 
 
 @cache

@@ -75,10 +75,10 @@ class ScriptExchange(Exchange):
 
     def _stage(self, worker: Worker) -> None:
         request, launch = self._call.request, self._launch
-        stdin, command = request.stdin, launch.command + request.arguments.get("args", [])
-        order = Order(
-            command, launch.folder, launch.own_modules, bool(stdin), self._call.line_buffered
-        )
+        stdin, arguments = request.stdin, request.arguments
+        command = launch.command + arguments.get("args", [])
+        kind = "pipe" if stdin else "unreadable" if arguments.get("stdin", "") is None else "empty"
+        order = Order(command, launch.folder, launch.own_modules, kind, self._call.line_buffered)
         with open(f"{worker.inputs}/{FILE_NAME}", "xb") as file:
             file.writelines((order.header(), stdin))
         if request.documents:
