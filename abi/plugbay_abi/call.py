@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
@@ -14,6 +14,9 @@ from plugbay_abi import limits, values
 from plugbay_abi.errors import ToolError
 from plugbay_abi.names import document_name_problem
 from plugbay_abi.wire import Channel, Head
+
+if TYPE_CHECKING:
+    import socket
 
 _PROGRESS_INTERVAL_S = 0.05
 
@@ -42,7 +45,11 @@ class Call:
         records: list[dict[str, Any]],
         documents: list[Document],
         may_store: bool,
+        answer: dict[str, Any] | None = None,
+        state: Any = None,
     ) -> None:
+        self.answer = answer  # to the last view, or None if the call has shown none
+        self.state = state
         self.records = records
         self.documents = documents
         self._channel: Channel | None = channel
@@ -59,9 +66,23 @@ class Call:
                 "this package may not use call.store",
                 code="permission_denied",
                 hint='It needs the "store" grant: put "store": true under "permissions" in the '
-                "manifest, and install with --yes (grant=True).",
+                "manifest and install with --yes, or run `plugbay grant PACKAGE store`.",
             )
         return Store(self)
+
+    def secret(self, name: str) -> str:
+        """The value that the person set for this package."""
+        reply = orjson.loads(self._ask({"op": "secret", "name": _checked(name)}))
+        if isinstance(reply, dict):
+            raise ToolError(reply["message"], code=reply["code"], hint=reply["hint"])
+        return str(reply)
+
+    def connect(self, host: str, port: int, timeout: float | None = 30) -> "socket.socket":
+        """A TCP connection to a granted destination. Close it before the call ends."""
+        import socket
+
+        self._open()
+        return socket.create_connection((host, port), timeout)
 
     def emit_record(self, record: dict[str, Any]) -> None:
         """Add a record to the receipt, as it is now."""
@@ -119,6 +140,12 @@ class Call:
         self._emitted.clear()
         self._emitted_bytes = 0
 
+    def _ask(self, head: Head) -> bytes:
+        channel = self._open()
+        with channel.lock:
+            channel.send(head)
+            return channel.receive()[1]
+
     def _open(self) -> Channel:
         if self._channel is None:
             raise RuntimeError("this call has ended; use the `call` given to the running tool")
@@ -145,7 +172,7 @@ class Store:
         self._call = call
 
     def get(self, key: str, default: Any = None) -> Any:
-        text = self._ask({"op": "get", "key": _checked(key)})
+        text = self._call._ask({"op": "get", "key": _checked(key)})
         return orjson.loads(text) if text else default
 
     def put(self, key: str, value: Any) -> None:
@@ -158,14 +185,8 @@ class Store:
 
     def keys(self, prefix: str = "") -> list[str]:
         """The keys that start with `prefix`, sorted."""
-        keys: list[str] = orjson.loads(self._ask({"op": "keys", "prefix": _checked(prefix)}))
+        keys: list[str] = orjson.loads(self._call._ask({"op": "keys", "prefix": _checked(prefix)}))
         return keys
-
-    def _ask(self, head: Head) -> bytes:
-        channel = self._call._open()
-        with channel.lock:
-            channel.send(head)
-            return channel.receive()[1]
 
 
 def bounded(text: bytes, what: str) -> bytes:

@@ -20,6 +20,7 @@ class Setup:
     scratch: list[str]  # The working directory, HOME and TMPDIR. Emptied between calls.
     loaders: list[str]
     may_store: bool
+    has_secrets: bool
     forks: bool  # It is a fork server for scripts, and has pipes for their stdout and stderr.
 
 

@@ -6,12 +6,13 @@ The head's `op` says what it is.
     host to worker                            worker to host
     load {tool, entry, loader, derive}        records + a JSON array
     records + a JSON array                    progress {done, total, message}
-    call {tool, documents} + the arguments    get {key}, keys {prefix}, put {key} + JSON
-    value + the answer to get or keys         document {name, media_type}, then chunk + bytes
-                                              end {error, partial, logged, retire} + the result
+    call {tool, documents, step} + arguments  get {key}, keys {prefix}, put {key} + JSON
+                                              secret {name}
+    value + the answer to get, keys, secret   document {name, media_type}, then chunk + bytes
+                                              end {error, partial, view, logged, retire} + result
 
     host to fork server                       fork server to host
-    run                                       exit {code, modules, sources, retire}
+    run + its secrets                         exit {code, modules, sources, retire}
     preload {modules, sources}                preloaded {refused}
 
 The first frame of either is `ready {abi}`, and `end` closes each `load` and `call`.

@@ -15,6 +15,7 @@ from plugbay_abi import ABI, folders, hints, process, values
 from plugbay_abi.call import Call, Document, bounded
 from plugbay_abi.errors import Partial, ToolError
 from plugbay_abi.process import Setup
+from plugbay_abi.views import View
 from plugbay_abi.wire import Channel, Head
 
 Loader = Callable[[Path, str], Mapping[str, Any]]
@@ -53,7 +54,11 @@ class Worker:
         end: Head = {"op": "end"}
         result = b""
         try:
-            result = self._call(head, body) if head["op"] == "call" else self._load(head)
+            try:
+                result = self._call(head, body) if head["op"] == "call" else self._load(head)
+            except View as view:
+                result = _result([view.shown, view.state])
+                end["view"] = True
         except Partial as partial:
             done, undone = partial.done, partial.undone
             end["partial"] = {"message": _text(partial.message), "done": done, "undone": undone}
@@ -81,9 +86,15 @@ class Worker:
         function, takes_call = self._tools[head["tool"]]
         arguments = orjson.loads(body)
         if not takes_call:
-            return _result(self._finish(function(**arguments)))
+            try:
+                return _result(self._finish(function(**arguments)))
+            except View:
+                message = "a tool that shows a view needs a `call` parameter, for the answer"
+                raise ToolError(message, code="invalid_view") from None
         documents = [Document(name, kind, Path(path)) for name, kind, path in head["documents"]]
-        call = Call(self._channel, self._records, documents, self._setup.may_store)
+        call = Call(
+            self._channel, self._records, documents, self._setup.may_store, *head.get("step", ())
+        )
         try:
             return _result(self._finish(function(**arguments, call=call)))
         finally:

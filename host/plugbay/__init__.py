@@ -3,7 +3,17 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from plugbay.calls import CallError, CallFailed, Document, Progress, Receipt, Request, Status
+from plugbay.calls import (
+    CallError,
+    CallFailed,
+    Document,
+    Plan,
+    Progress,
+    Receipt,
+    Request,
+    Status,
+    View,
+)
 from plugbay.errors import (
     HomeError,
     JournalError,
@@ -15,19 +25,25 @@ from plugbay.errors import (
 from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import Ask, Deny, hookimpl
 from plugbay.host import Host
-from plugbay.packages.model import Limits, Package, Permissions, ProviderTool, Runtime, Skill, Tool
+from plugbay.packages.model import Limits, Package, ProviderTool, Runtime, Skill, Tool
+from plugbay.packages.permissions import Permissions
 from plugbay.packages.skills import InstalledSkill
-from plugbay.sandbox import Confinement, Ending, Sandbox, SandboxedProcess
+from plugbay.sandbox import Confinement, Ending, Network, Sandbox, SandboxedProcess
+from plugbay.text import visible
+from plugbay.trust.files import FileGrant
 from plugbay.validation import SchemaError, Validator
 
 if TYPE_CHECKING:
     from plugbay.async_host import AsyncHost
     from plugbay.cli import command_line
-    from plugbay.records import read_records
+    from plugbay.packages.signatures import new_signing_key
+    from plugbay.records import csv_layout, read_records
 
 _LAZY = {
     "AsyncHost": "plugbay.async_host",
     "command_line": "plugbay.cli",
+    "csv_layout": "plugbay.records",
+    "new_signing_key": "plugbay.packages.signatures",
     "read_records": "plugbay.records",
 }
 
@@ -40,6 +56,7 @@ __all__ = [
     "Deny",
     "Document",
     "Ending",
+    "FileGrant",
     "HomeError",
     "Host",
     "InstalledSkill",
@@ -47,9 +64,11 @@ __all__ = [
     "KeyFile",
     "KeySource",
     "Limits",
+    "Network",
     "Package",
     "PackageError",
     "Permissions",
+    "Plan",
     "PlugbayError",
     "Progress",
     "ProviderTool",
@@ -65,9 +84,13 @@ __all__ = [
     "Status",
     "Tool",
     "Validator",
+    "View",
     "command_line",
+    "csv_layout",
     "hookimpl",
+    "new_signing_key",
     "read_records",
+    "visible",
 ]
 
 

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from plugbay.calls import Progress, Receipt, Request, Status
@@ -35,7 +36,8 @@ def _in_a_thread(
 class AsyncHost:
     """`Host`'s verbs as coroutines. It takes `Host`'s options, and callbacks may be async.
 
-    `blocking` is a `Host` on the same pool, and `journal` is its journal.
+    `blocking` is a `Host` on the same pool, whose `journal`, `grants`, `secrets`, `files` and
+    `publishers` these are.
     """
 
     def __init__(
@@ -51,6 +53,10 @@ class AsyncHost:
         self.blocking = Host(home, **options)
         self.home = self.blocking.home
         self.journal = self.blocking.journal
+        self.grants = self.blocking.grants
+        self.secrets = self.blocking.secrets
+        self.files = self.blocking.files
+        self.publishers = self.blocking.publishers
         self._core = self.blocking._core
 
     async def call(
@@ -73,7 +79,7 @@ class AsyncHost:
         few = records is None or (
             isinstance(records, list) and len(records) <= _RECORDS_ON_THE_LOOP
         )
-        if few and not documents:
+        if few and not documents and not self._core.targets.plans(tool):
             call = self._core.admission.admit(*given)
         else:
             call = await asyncio.to_thread(self._core.admission.admit, *given)
@@ -97,11 +103,12 @@ class AsyncHost:
         timeout: float | None = None,
         on_output: Callable[[str, bytes], object] | None = None,
         line_buffered: bool = False,
+        by_model: bool = False,
     ) -> Receipt:
         """As `Host.run`."""
         scope = self._core.scope(track, account)
-        given = scope, skill, script, args, files, stdin, call_id, conversation, timeout
-        if files or stdin:
+        given = scope, skill, script, args, files, stdin, call_id, conversation, timeout, by_model
+        if files or stdin or by_model:
             call = await asyncio.to_thread(self._core.admission.admit_run, *given)
         else:
             call = self._core.admission.admit_run(*given)
@@ -118,13 +125,18 @@ class AsyncHost:
         track: str = "local",
         account: str = "default",
         conversation: str | None = None,
+        step: int | None = None,
     ) -> Receipt:
         """As `Host.answer`."""
         scope = self._core.scope(track, account)
-        step = self._core.admission.admit_answer(scope, call_id, answer, conversation)
-        return await self._run(step)
+        given = scope, call_id, answer, conversation, step
+        return await self._run(await asyncio.to_thread(self._core.admission.admit_answer, *given))
 
     receipt = _in_a_thread(Host.receipt)
+    pending = _in_a_thread(Host.pending)
+    epoch = _in_a_thread(Host.epoch)
+    pack = _in_a_thread(Host.pack)
+    rotate_key = _in_a_thread(Host.rotate_key)
     cancel = _in_a_thread(Host.cancel)
     stop = _in_a_thread(Host.stop)
     new_epoch = _in_a_thread(Host.new_epoch)
@@ -140,6 +152,10 @@ class AsyncHost:
     keep_key = _in_a_thread(Host.keep_key)
     close = _in_a_thread(Host.close)
 
+    @property
+    def key_path(self) -> Path | None:
+        return self.blocking.key_path
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -147,7 +163,7 @@ class AsyncHost:
         await self.close()
 
     async def _approved(self, call: Call, pending: Receipt) -> Receipt:
-        if not self._approve:
+        if not self._approve or pending.view:
             return pending
         answer = await _ask(self._approve, pending.request)
         return await self._run(self._core.step_after(call, answer))

@@ -110,6 +110,24 @@ class Document:
         return {name: getattr(self, name) for name in names.split()}
 
 
+class Plan(NamedTuple):
+    """What a call is about to do: `preview` for the person, and any JSON `state` for the tool."""
+
+    preview: str = ""
+    state: Any = None
+
+
+@dataclass(frozen=True)
+class View:
+    """A `form` or a `table` that waits for a person. The answer must fit `schema`."""
+
+    kind: str
+    title: str
+    schema: dict[str, Any]
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    actions: list[str] = field(default_factory=list)
+
+
 class Request(NamedTuple):
     """A frozen call. What a policy sees, a person approves and a worker runs are these bytes."""
 
@@ -134,6 +152,9 @@ class Request(NamedTuple):
     frozen_records: bytes | Stored = b""
     script: bool = False
     frozen_stdin: bytes | Stored = b""
+    grants: tuple[str, ...] = ()
+    by_model: bool = False
+    frozen_plan: bytes | Stored = b""
 
     @property
     def arguments(self) -> Any:
@@ -154,6 +175,17 @@ class Request(NamedTuple):
         """What a script reads. A `script` tool has it among its arguments."""
         text = self.arguments.get("stdin") if self.script else None
         return load(self.frozen_stdin) or (text or "").encode()
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(*orjson.loads(load(self.frozen_plan) or b"[]"))
+
+    @property
+    def summary(self) -> str:
+        """The whole call for a person to read, with invisible and control characters escaped."""
+        from plugbay.summaries import summarise
+
+        return summarise(self)
 
     @property
     def time(self) -> datetime:
@@ -181,12 +213,16 @@ class Receipt:
     approved: bool | None = field(default=None, repr=False)
     duration_ms: float = field(default=0.0, repr=False)
     replayed: bool = field(default=False, repr=False)
+    connected: bool = field(default=False, repr=False)
+    view: View | None = field(default=None, repr=False)
+    step: int = field(default=0, repr=False)  # How many views it has shown.
+    answers: list[dict[str, Any]] = field(default_factory=list, repr=False)  # Each with its view.
     # A script's. `documents` has the files that it made or changed.
     exit_code: int | None = None
     stdout: bytes = field(default=b"", repr=False)
     stderr: bytes = field(default=b"", repr=False)
     deleted: list[str] = field(default_factory=list, repr=False)
-    folders: list[str] = field(default_factory=list, repr=False)  # new and empty
+    folders: dict[str, int] = field(default_factory=dict, repr=False)  # modes, of some new ones
     skipped: list[str] = field(default_factory=list, repr=False)  # links, FIFOs, unsafe names
 
     @property
@@ -216,6 +252,7 @@ class Receipt:
             **{name: value for name, value in vars(self).items() if name != "request"},
             "status": self.status.value,
             "error": self.error and dict(vars(self.error)),
+            "view": self.view and dict(vars(self.view)),
             "documents": [document.to_json() for document in self.documents],
             "progress": [dict(vars(report)) for report in self.progress],
             **bytes_to_json("stdout", self.stdout),
@@ -243,12 +280,12 @@ class CallFailed(PlugbayError):
             self.add_note(f"In the package:\n{receipt.traceback}")
 
 
-def make_folder(top: str | os.PathLike[str], name: str) -> Path:
+def make_folder(top: str | os.PathLike[str], name: str, mode: int = 0o777) -> Path:
     """A package chose the name, so it must not lead out of `top` through a link that is there."""
     path = Path(top, name)
     if not path.resolve().is_relative_to(Path(top).resolve()):
         raise PermissionError(f"{path} leads out of {top}, through a link")
-    path.mkdir(parents=True, exist_ok=True)
+    path.mkdir(mode | 0o700, parents=True, exist_ok=True)
     return path
 
 

@@ -9,23 +9,23 @@ import threading
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pluggy
 
 from plugbay import flow
-from plugbay.calls import Ended, Receipt, Request, Status
+from plugbay.calls import Ended, Receipt, Status
 from plugbay.dispatch.admission import Admission
 from plugbay.dispatch.call import Call
-from plugbay.dispatch.dispatcher import Dispatcher
+from plugbay.dispatch.dispatcher import Dispatcher, end_pending
 from plugbay.dispatch.exchange import Means
 from plugbay.dispatch.fences import Fences, cancelled, stopped
 from plugbay.dispatch.flights import Flights
 from plugbay.dispatch.targets import Targets
 from plugbay.dispatch.turns import Turns
 from plugbay.errors import JournalError, PackageError, SandboxError
-from plugbay.home.home import Home
+from plugbay.home.home import TRACKS, Home
 from plugbay.journal import recovery, rows, spool
-from plugbay.journal.rows import Outcome
 from plugbay.journal.scopes import Scope, Scopes
 from plugbay.packages.catalog import Catalog
 from plugbay.packages.install import Installer
@@ -35,6 +35,9 @@ from plugbay.pool.lessons import Lessons
 from plugbay.pool.pool import Pool
 from plugbay.pool.starter import Starter
 from plugbay.sandbox import Sandbox
+from plugbay.trust.publishers import Publishers
+from plugbay.trust.reviews import Reviews
+from plugbay.trust.secrets import SecretReader
 
 _open_cores: set["Core"] = set()
 
@@ -47,21 +50,32 @@ class Core:
         provided: Callable[[], Iterable[ProviderTool]],
         max_workers: int,
         idle_s: float,
+        require_signature: bool,
     ) -> None:
         self.home = home
         self.scopes = Scopes(home)
         self.catalog = Catalog(home)
+        self.reviews = Reviews(home)
+        self.secrets = SecretReader(home)
+        self.publishers = Publishers(home, require_signature)
         self.pool, starter = _pool(home, hooks, max_workers, idle_s)
-        means = Means(self.pool, starter, Turns(home.locks), home.fuse, Lessons())
+        means = Means(self.pool, starter, Turns(home.locks), home.fuse, Lessons(), self.secrets)
         self.flights = Flights(Dispatcher(home, means))
         self.check_open = self.flights.check_open
         self.fences = Fences(home, self.flights.wake_fenced)
-        self.targets = Targets(self.catalog, home.locks, provided)
+        self.targets = Targets(self.catalog, home.locks, provided, self.publishers.check)
         self.admission = Admission(
-            self.targets, self.fences, hooks.plugbay_before_call, home.hidden()
+            self.targets, self.fences, hooks.plugbay_before_call, home.hidden(), self.reviews
         )
         describe = partial(loading.describe, self.pool, starter, self.catalog.shelf)
-        self.installer = Installer(home.hidden(), self.catalog, self._read_package, describe)
+        self.installer = Installer(
+            home.hidden(),
+            self.catalog,
+            self._read_package,
+            describe,
+            partial(_build_wheel, starter, self.catalog.shelf),
+            self.publishers.check,
+        )
         self._hooks = hooks
         self._shut = threading.Event()
         self._recover()
@@ -104,7 +118,7 @@ class Core:
         if row is None or row.status not in (Status.PENDING, Status.RUNNING):
             return bool(here)
         is_pending = row.status == Status.PENDING
-        if is_pending and self._end_pending(scope, row.request(scope), cancelled()):
+        if is_pending and self._end_pending(scope, row, cancelled()):
             return True
         if not here or row.owner != self.home.owner:
             self.fences.cancel(row.key)
@@ -114,9 +128,20 @@ class Core:
         for call in self.flights.of(scope, conversation):
             call.cancel(stopped())
         self.fences.stop(scope.track, scope.account, conversation)
-        for request in (row.request(scope) for row in rows.pending(scope)):
-            if self.fences.crossed(request, running=True):
-                self._end_pending(scope, request, stopped())
+        self._end_fenced(scope, running=True)
+
+    def new_epoch(self, account: str) -> int:
+        scopes = [self.scope(track, account) for track in TRACKS]
+        epoch = self.fences.new_epoch(account)
+        for scope in scopes:
+            self._end_fenced(scope, running=False)
+        return epoch
+
+    def retire(self, packages: list[Package]) -> None:
+        """End their idle workers, and have their queued calls look at their grants again."""
+        self.targets.forget()
+        self.flights.wake_fenced()
+        self.pool.retire(lambda slot: any(slot.kind.digest == p.digest for p in packages))
 
     def close(self) -> None:
         first = self.flights.refuse_more()
@@ -150,11 +175,15 @@ class Core:
         finally:
             self._shut.set()
 
-    def _end_pending(self, scope: Scope, request: Request, ended: Ended) -> bool:
-        outcome = Outcome.ended_by(ended)
-        if done := flow.run_inline(rows.advance(scope, request, "pending", outcome)):
-            self.observe(outcome.receipt(request))
-        return done
+    def _end_fenced(self, scope: Scope, running: bool) -> None:
+        for row in rows.pending(scope):
+            if ended := self.fences.crossed(row.request(scope), running=running):
+                self._end_pending(scope, row, ended)
+
+    def _end_pending(self, scope: Scope, row: rows.Row, ended: Ended) -> bool:
+        if receipt := flow.run_inline(end_pending(scope, row, ended)):
+            self.observe(receipt)
+        return receipt is not None
 
     def _recover(self) -> None:
         recovery.recover(self.home, self.scopes)
@@ -169,6 +198,12 @@ class Core:
             message = f"the name {package.name!r} belongs to a provider"
             raise PackageError("invalid_package", message, "Rename the package.")
         return package
+
+
+def _build_wheel(*arguments: Any) -> Path:
+    from plugbay.pool import building
+
+    return building.build_wheel(*arguments)
 
 
 def _pool(home: Home, hooks: pluggy.HookRelay, size: int, idle_s: float) -> tuple[Pool, Starter]:

@@ -5,8 +5,9 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from plugbay.calls import Progress, Receipt, Request, Status
 from plugbay.core import Core
@@ -18,13 +19,20 @@ from plugbay.home import backup, location
 from plugbay.home.home import Home
 from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import load_providers
+from plugbay.journal import rows
 from plugbay.journal.journal import Journal
-from plugbay.journal.scopes import check_name
 from plugbay.packages import skills
 from plugbay.packages.install import Choices, Grant, OnStep
-from plugbay.packages.model import Package, Permissions, Tool
+from plugbay.packages.model import Package, Tool
+from plugbay.packages.permissions import Permissions
 from plugbay.packages.skills import InstalledSkill
 from plugbay.pool.streams import OnOutput
+from plugbay.trust.files import FileGrants
+from plugbay.trust.grants import Grants
+from plugbay.trust.secrets import Secrets
+
+if TYPE_CHECKING:
+    from plugbay.packages.packing import Packed
 
 
 class Host:
@@ -44,6 +52,7 @@ class Host:
         key_file: StrPath | None = None,
         max_workers: int = 16,
         idle_s: float = 60,
+        require_signature: bool = False,
     ) -> None:
         if sys.platform != "linux":
             message = f"there is no sandbox for {sys.platform}, and no package runs unconfined"
@@ -63,13 +72,22 @@ class Host:
                 lambda: itertools.chain(*hooks.plugbay_tools(host=self)),
                 max_workers,
                 idle_s,
+                require_signature,
             )
         except BaseException:
             opened.close()
             raise
         self.home: Path = opened.path
-        self.key_path: Path | None = opened.key_source.path(opened.id)
         self.journal = Journal(opened, self._core.scopes, self._core.check_open)
+        self.grants = Grants(self._core.catalog, self._core.reviews, self._core.retire)
+        self.secrets = Secrets(opened, self._core.catalog)
+        self.files = FileGrants(opened)
+        self.publishers = self._core.publishers
+
+    @property
+    def key_path(self) -> Path | None:
+        """The file that holds the master key, unless the keyring does."""
+        return self._core.home.key_source.path(self._core.home.id)
 
     def call(
         self,
@@ -111,16 +129,18 @@ class Host:
         timeout: float | None = None,
         on_output: OnOutput | None = None,
         line_buffered: bool = False,
+        by_model: bool = False,
     ) -> Receipt:
         """Run a skill's script, or `-m MODULE`, among copies of `files`. Any exit is `completed`.
 
         `on_output` gets ("stdout" or "stderr", bytes) as they come. `line_buffered` has Python
         write each line at once, as it does to a terminal. With `stdin=None`, reading it fails.
+        A run `by_model` needs a person to review the script, once for each digest of its package.
         """
         scope = self._core.scope(track, account)
         _check_plain_function("on_output", on_output)
         call = self._core.admission.admit_run(
-            scope, skill, script, args, files, stdin, call_id, conversation, timeout
+            scope, skill, script, args, files, stdin, call_id, conversation, timeout, by_model
         )
         call.on_output, call.line_buffered = on_output, line_buffered
         return self._finish(call)
@@ -133,13 +153,24 @@ class Host:
         track: str = "local",
         account: str = "default",
         conversation: str | None = None,
+        step: int | None = None,
     ) -> Receipt:
-        """Approve or deny a pending call, with `{"approved": bool}`, and return how it ends."""
+        """Continue a pending call, with `{"approved": bool}` or the answer to its view.
+
+        `step` is that of the receipt which was shown, so that a late answer meets no later view.
+        """
         core = self._core
-        step = core.admission.admit_answer(
-            core.scope(track, account), call_id, answer, conversation
-        )
-        return core.observe(core.flights.run(step))
+        scope = core.scope(track, account)
+        call = core.admission.admit_answer(scope, call_id, answer, conversation, step)
+        return core.observe(core.flights.run(call))
+
+    def pending(
+        self, *, track: str = "local", account: str = "default", conversation: str | None = None
+    ) -> list[Receipt]:
+        """The calls that wait for a person, oldest first."""
+        scope = self._core.scope(track, account)
+        waiting = (row.receipt(scope) for row in rows.pending(scope))
+        return [each for each in waiting if conversation in (None, each.request.conversation)]
 
     def receipt(
         self,
@@ -173,9 +204,13 @@ class Host:
 
     def new_epoch(self, *, account: str = "default") -> int:
         """Mark a sign-in or sign-out. No call made before it is dispatched after it."""
-        self._core.check_open()
-        check_name("account", account)
-        return self._core.fences.new_epoch(account)
+        return self._core.new_epoch(account)
+
+    def epoch(self, *, account: str = "default") -> int:
+        """A receipt whose `request.epoch` is lower was made before the last sign-in or sign-out."""
+        return self._core.fences.current("local", self._core.scope("local", account).account, None)[
+            0
+        ]
 
     def install(
         self,
@@ -185,22 +220,33 @@ class Host:
         requirements: Iterable[str] = (),
         allow: Permissions | None = None,
         limits: Mapping[str, float] | None = None,
+        unattended: bool | None = None,
         on_step: OnStep | None = None,
     ) -> Package:
         """Install from a folder, an archive or a git URL, or add to an installed `name@version`.
 
         `grant` gives it the permissions that it asks for. `requirements`, `allow` and `limits`
-        give it what it does not ask for, as a skill with no manifest cannot.
+        give it what it does not ask for, as a skill with no manifest cannot. Unless it is
+        `unattended`, a network or secret grant makes each of its calls need approval.
         """
         self._core.check_open()
         added = (requirements,) if isinstance(requirements, str) else tuple(requirements)
-        choices = Choices(grant, added, allow or Permissions(), limits or {})
+        choices = Choices(grant, added, allow or Permissions(), limits or {}, unattended)
         return self._core.installer.install(path, choices, on_step)
 
     def develop(self, path: StrPath, *, on_step: OnStep | None = None) -> Package:
         """Take a working folder as it is now, without installing it. Call it by its `ref`."""
         self._core.check_open()
         return self._core.installer.install(path, Choices(development=True), on_step)
+
+    def pack(
+        self, path: StrPath, out: StrPath, *, key: StrPath | None = None, overwrite: bool = False
+    ) -> "Packed":
+        """Write a folder as a reproducible zip, at `out` or in it, signed with the `key` file."""
+        self._core.check_open()
+        return self._core.installer.pack(
+            Path(path), Path(out), Path(key) if key else None, overwrite
+        )
 
     def packages(self) -> list[Package]:
         """Every installed version, oldest first."""
@@ -226,7 +272,11 @@ class Host:
         latest = {package.name: package for package in self.packages()}
         provided = self._core.targets.provider_tools
         return {
-            **{f"{name}/{t.name}": t for name, p in latest.items() for t in p.tools.values()},
+            **{
+                f"{name}/{tool.name}": replace(tool, risk=package.risk_of(tool))
+                for name, package in latest.items()
+                for tool in package.tools.values()
+            },
             **{name: offered.tool for name, offered in provided.items()},
         }
 
@@ -235,8 +285,10 @@ class Host:
         core, picked = self._core, self.package(ref)
         removed = [picked] if "@" in ref else core.catalog.installed(ref)
         core.catalog.remove(removed)
-        core.targets.forget()
-        core.pool.retire(lambda slot: any(slot.kind.digest == p.digest for p in removed))
+        core.retire(removed)
+        left = {package.lineage for package in core.catalog.installed(picked.name)}
+        for package in (package for package in removed if package.lineage not in left):
+            core.secrets.forget(package)  # Or they would pass to the next package of that name.
         core.catalog.sweep()
         return removed
 
@@ -248,6 +300,11 @@ class Host:
     def keep_key(self) -> str:
         """Store the key that opened this home in this machine's key source, and name the source."""
         return self._core.home.keep_key(self._key_sources).name
+
+    def rotate_key(self, key_file: StrPath | None = None) -> str:
+        """Replace the master key where it is kept, or with one in a new file. Names the place."""
+        self._core.check_open()
+        return self._core.home.rotate_key(KeyFile(key_file) if key_file else None).name
 
     def close(self) -> None:
         """Cancel the calls in flight and end every worker."""
@@ -262,7 +319,7 @@ class Host:
     def _finish(self, call: Call) -> Receipt:
         core = self._core
         receipt = core.observe(core.flights.run(call))
-        if receipt.status is Status.PENDING and self._approve:
+        if receipt.status is Status.PENDING and self._approve and not receipt.view:
             step = core.step_after(call, self._approve(receipt.request))
             return core.observe(core.flights.run(step))
         return receipt

@@ -19,7 +19,7 @@ from plugbay import (
     Tool,
     hookimpl,
 )
-from plugbay_plugins import key_sources, skill_tools
+from plugbay_plugins import files, key_sources, skill_tools
 
 _calls = logging.getLogger("plugbay.calls")
 
@@ -35,7 +35,8 @@ def plugbay_tools(host: Host) -> list[ProviderTool]:
         input={"type": "object", "additionalProperties": False},
         output={"type": "array"},
     )
-    return [ProviderTool(tool, list_tools, outside_effects=False), *skill_tools.offer(host)]
+    listing = ProviderTool(tool, list_tools, outside_effects=False)
+    return [listing, *skill_tools.offer(host), *files.offer(host)]
 
 
 @hookimpl

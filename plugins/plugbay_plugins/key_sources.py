@@ -18,7 +18,7 @@ class Keyring:
     def load(self, home_id: str) -> bytes | None:
         return _ask(lambda ring: bytes.fromhex(ring.get_password(_SERVICE, home_id)))
 
-    def store(self, home_id: str, key: bytes) -> bool:
+    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
         def store_and_read_back(ring: Any) -> bytes:
             ring.set_password(_SERVICE, home_id, key.hex())
             return bytes.fromhex(ring.get_password(_SERVICE, home_id))
@@ -35,8 +35,8 @@ class ConfigFolder:
     def load(self, home_id: str) -> bytes | None:
         return KeyFile(self.path(home_id)).load(home_id)
 
-    def store(self, home_id: str, key: bytes) -> bool:
-        return KeyFile(self.path(home_id)).store(home_id, key)
+    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
+        return KeyFile(self.path(home_id)).store(home_id, key, replace)
 
     def path(self, home_id: str) -> Path:
         import platformdirs

@@ -98,7 +98,7 @@ def test_grants_and_approvals_are_asked_for_on_a_terminal(cli, package):
     )
     assert "--yes" in cli("install", source, code=3).stderr
     code, screen = on_a_terminal("install", source, typed="y\n")
-    assert (code, "asks for: store" in screen, "Granted: store" in screen) == (0, True, True)
+    assert (code, "asks for: store" in screen, "is granted: store" in screen) == (0, True, True)
     code, screen = on_a_terminal("call", "pkg/pay", '{"to": "007"}', typed="y\n")
     assert (code, '"to": "007"' in screen, '"paid"' in screen) == (0, True, True)
     assert on_a_terminal("call", "pkg/pay", '{"to": "007"}', typed="\n")[0] == 7

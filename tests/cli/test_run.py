@@ -14,7 +14,7 @@ def test_the_streams_and_the_exit_code_are_the_scripts(cli, skill):
     assert (done.returncode, done.stdout, done.stderr) == (42, b"\xff\r\n\0", b"\x1b]x")
     cli("run", "demo", "sh.sh", "kill $$", code=143)
     assert cli("run", "demo", "-m", "pkg.main", "--", "--out", "--").stdout == "['--out', '--']\n"
-    assert "timeout" in cli("run", "demo", "sh.sh", "sleep 9", "--timeout", 0.1, code=124).stderr
+    assert "timeout" in cli("run", "demo", "sh.sh", "--timeout", 0.1, "sleep 9", code=124).stderr
     assert "unknown_skill" in cli("run", "none", "sh.sh", code=125).stderr
     for _ in range(2):
         assert (
@@ -47,16 +47,41 @@ def test_out_overwrites_nothing_silently_and_deletes_nothing(cli, skill, tmp_pat
     skill(SHELL)
     write_files(tmp_path, {"a": "old", "b": "kept"})
     run = "run", "demo", "sh.sh", "--file", "a", "--file", "b"
-    run += ("echo new > a; rm b; mkdir e; echo > go; chmod +x go",)
-    unsaved = cli(*run).stderr
+    script = "--", "echo new > a; rm b; mkdir -m 700 e; echo > go; chmod +x go"
+    unsaved = cli(*run, *script).stderr
     assert "deleted its copy of b" in unsaved and "it wrote a, go" in unsaved
-    assert "--overwrite" in cli(*run, "--out", ".", code=125).stderr
+    assert "--overwrite" in cli(*run, "--out", ".", *script, code=125).stderr
     assert ((tmp_path / "a").read_text(), (tmp_path / "go").exists()) == ("old", False)
     cli(*unsaved.split("`")[1].replace("DIR", "out").split()[1:])
     assert sorted(os.listdir(tmp_path / "out")) == ["a", "e", "go"]
-    cli(*run, "--out", ".", "--overwrite")
+    cli(*run, "--out", ".", "--overwrite", *script)
     assert [(tmp_path / name).read_text() for name in "ab"] == ["new\n", "kept"]
     assert os.access(tmp_path / "go", os.X_OK)
+    assert (tmp_path / "e").stat().st_mode & 0o777 == 0o700
+
+
+def test_paths_and_options_as_people_type_them(cli, skill, tmp_path):
+    skill({"a.sh": 'cat "${1#--in=}"'})
+    note = write_files(tmp_path, {"note.txt": "note"}) / "note.txt"
+    for path in (note, f"../{tmp_path.name}/note.txt"):
+        assert cli("run", "demo", "a.sh", "--file", path, "--", f"--in={path}").stdout == "note"
+    assert "add --file note.txt" in cli("run", "demo", "a.sh", "note.txt", code=1).stderr
+    for meant_for_the_script in (["a", "--out", "x", "b"], ["--level", "3"]):
+        assert "after --" in cli("run", "demo", "a.sh", *meant_for_the_script, code=2).stderr
+
+
+def test_streams_that_are_full_closed_or_shared(skill, tmp_path):
+    skill({"a.py": "print('hi'); open('made', 'w').close()"})
+
+    def shell(line):
+        run = f"{COMMAND[0]} run demo a.py --out out"
+        return subprocess.run(line.format(run), shell=True, cwd=tmp_path, capture_output=True)
+
+    full = shell("{} > /dev/full < /dev/null")
+    assert (full.returncode, b"cannot write stdout" in full.stderr) == (125, True)
+    assert (tmp_path / "out/made").exists()
+    assert shell("{} <&- >&- 2>&-").returncode == 0
+    assert shell("seq 3 | while read n; do {}; done").stdout == b"hi\n" * 3
 
 
 def test_a_working_folder_runs_as_it_is(cli, tmp_path):
@@ -81,7 +106,7 @@ def test_a_silent_open_stdin_is_waited_for_only_by_a_script_that_may_read_it(ski
             "never.py": "print('done')",
             "reads.py": "import helper",
             "helper.py": "print(input())",
-            "hidden.py": "import os; os.system('cat')",
+            "hidden.py": "import sys; print(getattr(sys, 'std' + 'in').read(), end='')",
         }
     )
 
@@ -95,5 +120,5 @@ def test_a_silent_open_stdin_is_waited_for_only_by_a_script_that_may_read_it(ski
 
     assert run("never.py") == b"done\n"
     assert run("reads.py", late=b"late") == b"late\n"
-    assert b"--stdin always waits" in run("hidden.py")
+    assert b"again with --stdin" in run("hidden.py")
     assert run("hidden.py", "--stdin", late=b"late") == b"late"

@@ -1,10 +1,14 @@
+import base64
+import functools
+import http.server
 import socket
 import tarfile
+import threading
 
 import pytest
 
 import plugbay
-from support import wheel
+from support import wheel, write_files
 
 USES = "import {0}\ndef value():\n    return {0}.VALUE\n"
 
@@ -53,15 +57,90 @@ def test_a_wheels_start_up_code_never_runs_unconfined(host, package, tmp_path):
     assert not (tmp_path / "escaped").exists()
 
 
-def test_a_source_distribution_is_never_built(install, index, tmp_path):
-    (tmp_path / "setup.py").write_text(f"open({str(tmp_path / 'built')!r}, 'w')")
-    (tmp_path / "index/lib").mkdir()
-    with tarfile.open(tmp_path / "index/lib/lib-1.0.tar.gz", "w:gz") as archive:
-        archive.add(tmp_path / "setup.py", "lib-1.0/setup.py")
-    index("lib")
-    with pytest.raises(plugbay.PackageError, match="Only wheels"):
+BACKEND = """
+import os, socket, zipfile, helper
+
+def attempt(action):
+    try:
+        return str(action())
+    except OSError:
+        return "refused"
+
+def build_wheel(folder, config_settings=None, metadata_directory=None):
+    seen = [helper.VALUE, str(dict(os.environ)),
+        attempt(lambda: open({outside!r}, "w")),
+        attempt(lambda: socket.create_connection({address})), os.urandom(4).hex()]
+    with zipfile.ZipFile(folder + "/lib-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("lib.py", f"VALUE = {{seen}}")
+        wheel.writestr("lib-1.0.dist-info/METADATA", "Metadata-Version: 2.1\\nName: lib\\n"
+            "Version: 1.0")
+        wheel.writestr("lib-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true")
+        wheel.writestr("lib-1.0.dist-info/RECORD", "")
+    return "lib-1.0-py3-none-any.whl"
+"""
+PROJECT = '[build-system]\nrequires = ["helper"]\nbuild-backend = "backend"\nbackend-path = ["."]'
+
+
+@pytest.fixture
+def source_only(index, tmp_path):
+    def publish(backend):
+        folder = write_files(
+            tmp_path / "lib-1.0", {"backend.py": backend, "pyproject.toml": PROJECT}
+        )
+        (tmp_path / "index/lib").mkdir()
+        with tarfile.open(tmp_path / "index/lib/lib-1.0.tar.gz", "w:gz") as archive:
+            archive.add(folder, folder.name)
+        wheel(tmp_path / "index/helper", "helper", {"helper.py": "VALUE = 'from the index'"})
+        wheel(tmp_path / "index/top", "top", {}, ["lib<2"])
+        index("lib"), index("helper"), index("top")
+
+    return publish
+
+
+@pytest.fixture
+def private_index(tmp_path, monkeypatch):
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def send_head(self):
+            if self.headers["Authorization"] == f"Basic {base64.b64encode(b'me:hunter2').decode()}":
+                return super().send_head()
+            return self.send_error(401)
+
+    handler = functools.partial(Handler, directory=tmp_path / "index")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://me:hunter2@127.0.0.1:{server.server_port}")
+        yield
+        server.shutdown()
+
+
+@pytest.mark.parametrize("over_http", [False, True])
+def test_a_source_distribution_is_built_in_the_sandbox_with_only_the_index(
+    host, open_host, install, source_only, tmp_path, request, over_http
+):
+    if over_http:
+        request.getfixturevalue("private_index")
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = listener.getsockname()
+        source_only(BACKEND.format(outside=str(tmp_path / "escaped"), address=address))
+        granted = {"network": [f"127.0.0.1:{address[1]}"]}
+        install(USES.format("lib"), dependencies=["top"], permissions=granted)
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+    host.grants.revoke("pkg")
+    seen = host.call("pkg/value").result()
+    assert (seen[0], seen[2:4], "hunter2" in seen[1]) == ("from the index", ["refused"] * 2, False)
+    host.backup(tmp_path / "copy", tmp_path / "key")
+    assert open_host(tmp_path / "copy", key_file=tmp_path / "key").call("pkg/value").value == seen
+    host.remove("pkg")
+    assert list(host.home.glob("packages/*")) == []
+
+
+def test_a_failed_build_says_why_and_leaves_nothing(host, install, source_only):
+    source_only("raise RuntimeError('no compiler here')")
+    with pytest.raises(plugbay.PackageError, match=r"(?s)building lib.*no compiler here"):
         install("def f(): pass", dependencies=["lib"])
-    assert not (tmp_path / "built").exists()
+    assert [*host.home.glob("packages/*"), *host.home.glob("hosts/*/*")] == []
 
 
 def test_a_package_cannot_choose_where_dependencies_come_from(host, install, package, tmp_path):

@@ -3,6 +3,7 @@ import io
 import json
 import zipfile
 
+import openpyxl
 import pytest
 
 from plugbay_abi import limits
@@ -101,7 +102,8 @@ def test_true_and_one_stay_apart(read, xlsx):
 )
 def test_a_formula_gives_its_saved_result(read, cell, saved, record):
     data, _ = cell("=1+1", None, {})
-    assert read(rewritten(data, b'<c r="B2"><f>1+1</f><v /></c>', saved)).records == [record]
+    empty = b"<v></v>" if openpyxl.LXML else b"<v />"
+    assert read(rewritten(data, b'<c r="B2"><f>1+1</f>%b</c>' % empty, saved)).records == [record]
 
 
 def test_a_last_row_of_formulas_without_results_is_not_dropped(refusal, xlsx):

@@ -24,6 +24,10 @@ def test_one_receipts_documents_feed_the_next_run(host, sh, tmp_path):
     assert (second.result(), second.documents) == (b"3\n2", [])
     assert first.documents[0].save(tmp_path / "out").stat().st_mode & 0o777 == 0o750
     assert (project / "a").read_text() == "1"
+    project.chmod(0o700)
+    third = sh("rm project/a; mkdir project/a; echo 4 > project/a/c", files=[project])
+    fourth = sh("cat project/a/c; stat -c %a project", files=[project, *third.documents])
+    assert fourth.result() == b"4\n700\n"
 
 
 def test_links_and_empty_folders_go_in_as_they_are(sh, tmp_path):
@@ -37,7 +41,7 @@ def test_links_and_empty_folders_go_in_as_they_are(sh, tmp_path):
     )
     assert receipt.stdout == b"a\nempty/\nfar@\nnear@\ninside"
     assert (receipt.documents, receipt.skipped) == ([], [])
-    assert (receipt.deleted, receipt.folders) == (["project/empty"], ["project/new"])
+    assert (receipt.deleted, receipt.folders) == (["project/empty"], {"project/new": 0o755})
     assert (tmp_path / "secret").read_text() == "secret"
 
 
@@ -70,6 +74,7 @@ def test_where_files_land(host, sh, tmp_path, monkeypatch):
 
     assert found("a.csv", files=["data/a.csv"]) == ["./a.csv"]
     assert found("--in=data/a.csv", files=["data/a.csv"]) == ["./data/a.csv"]
+    assert found(files=["data/."]) == ["./a.csv", "./b.csv"]
     assert found(files=["."]) == found(files=["data/"]) == ["./data/a.csv", "./data/b.csv"]
     assert found(files=[host.skill("demo").path("assets/sample.txt")]) == ["./sample.txt"]
 

@@ -199,3 +199,16 @@ def test_scripts_run_on_an_older_landlock(open_host, skill, abi):
     for _ in range(3):
         receipt = host.run("demo", "a.py", files=[("in", b"x")])
         assert (receipt.result(), receipt.documents[0].read_bytes()) == (b"refused\n", b"x")
+
+
+def test_a_preloaded_module_hides_no_input_file(host, skill):
+    skill({"a.py": "import sys; sys.path.insert(0, '.'); import csv; print(hasattr(csv, 'MINE'))"})
+    assert outputs(host, "a.py") == ["False"] * 3
+    assert outputs(host, "a.py", files=[("csv.py", b"MINE = 1")]) == ["True"] * 3
+
+
+def test_inputs_are_importable_by_a_librarys_module_but_not_by_the_skills(host, skill):
+    skill({"own.py": "import csv; print(hasattr(csv, 'MINE'))"})
+    files = [("csv.py", b"MINE = 1; print('theirs')")]
+    assert outputs(host, "-m own", files=files) == ["False"] * 3
+    assert outputs(host, "-m runpy", "csv", files=files) == ["theirs"] * 3

@@ -150,6 +150,16 @@ def test_an_update_takes_over_the_name_and_the_data(host, skill):
     assert (host.skills(), ending(host.run("demo", "a.sh"))) == ([], ("failed", "unknown_skill"))
 
 
+def test_a_copy_with_the_same_content_is_the_same_package_and_can_update_it(host, tmp_path):
+    for place in ("a/demo", "b/demo"):
+        host.install(
+            write_skill(tmp_path / place, {"a.sh": "echo old"}), requirements=["iniconfig"]
+        )
+    updated = host.install(write_skill(tmp_path / "b/demo", {"a.sh": "echo new"}))
+    assert "was installed with iniconfig, and this one is not" in updated.notes[0]
+    assert host.run("demo", "a.sh").result() == b"new\n"
+
+
 def test_a_model_loads_a_skill_a_part_at_a_time(host, skill):
     package = skill({"references/guide.md": "guide", "assets/logo": b"\xff"})
     listed = [{"name": "demo", "ref": package.ref, "description": "Does demo."}]

@@ -133,6 +133,8 @@ def test_a_missing_program_is_named(host, skill, name, source):
         ("a.py", "import sys; open(sys.argv[1])", "--file"),
         ("a.sh", 'cat "$1"', "--file"),
         ("a.py", "open(__file__ + '.cache', 'w')", "read-only"),
+        ("a.py", "input()", "cannot prompt"),
+        ("scripts/a.py", "import scripts.a", "-m scripts.a"),
         ("a.js", "require('left-pad')", "npm install"),
     ],
 )
@@ -146,7 +148,7 @@ def test_a_denial_names_what_would_help(host, skill, tmp_path, name, source, sai
 def test_grants_and_limits_are_given_at_install(host, skill, cli):
     script = "import multiprocessing as m\ndef f(n): return n * n\nprint(m.Pool(2).map(f, [2, 3]))"
     package = skill({"a.py": script, "b.py": "import os; os.listdir('/dev/shm')"})
-    assert f"install {package.ref} --allow shared_memory" in host.run("demo", "a.py").error.hint
+    assert f"grant {package.ref} shared_memory" in host.run("demo", "a.py").error.hint
     cli("install", package.ref, "--allow", "shared_memory", "--limit", "timeout_s=600")
     assert [host.run("demo", "a.py").result() for _ in range(3)] == [b"[4, 9]\n"] * 3
     assert host.run("demo", "b.py").exit_code == 1

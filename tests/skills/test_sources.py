@@ -130,6 +130,11 @@ def test_a_git_url_with_a_revision_and_a_folder(host, repository):
     ):
         assert host.install(f"git+{repository.as_uri()}{suffix}").name == "demo"
         assert host.run("demo", "scripts/a.sh").result() == printed
+    first = subprocess.check_output(
+        ["git", "rev-parse", "--short", "v1"], cwd=repository, text=True
+    )
+    host.install(f"{repository.as_uri()}@{first.strip()}#subdirectory=demo")
+    assert host.run("demo", "scripts/a.sh").result() == b"ran\n"
     for wrong in ("@v9", "#subdirectory=none", "-none", "@--upload-pack=false"):
         with pytest.raises(plugbay.PackageError, match="fetch_failed"):
             host.install(repository.as_uri() + wrong)

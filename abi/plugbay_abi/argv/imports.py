@@ -47,6 +47,7 @@ class Report:
 
     def __init__(self, setup: Setup) -> None:
         self._path = Path(setup.scratch[2], ".plugbay-imports")
+        self._has_secrets = setup.has_secrets
         self._own = setup.root + "/"
         self._libraries = setup.environment + "/", os.path.dirname(os.__file__) + "/"
 
@@ -77,7 +78,8 @@ class Report:
             if undisturbed and files[name].startswith(self._libraries)
         ]
         # On another path through the script, the change could come first.
-        if modules and observer.is_undisturbed() and any(map(_sets_environment, own)):
+        could_change = modules and observer.is_undisturbed() and any(map(_sets_environment, own))
+        if could_change or self._has_secrets:  # Only a run has them among its variables.
             return [name for name in modules if name.partition(".")[0] in sys.stdlib_module_names]
         return modules
 

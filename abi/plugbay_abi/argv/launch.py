@@ -21,7 +21,8 @@ def run(streams: tuple[int, int, int], preloaded: Preloaded, report: Report) -> 
         fcntl.fcntl(standard, fcntl.F_SETFL, 0)  # An earlier run may have made it non-blocking.
     os.closerange(3, 1 << 30)
     preloaded.reseed()
-    order = read_order(0)
+    secrets, order = read_order(0)
+    os.environ.update(secrets)
     if order.stdin != "pipe":
         nothing = os.open(os.devnull, os.O_RDONLY if order.stdin == "empty" else os.O_WRONLY)
         os.dup2(nothing, 0)
@@ -37,7 +38,7 @@ def _run_python(order: Order, preloaded: Preloaded, report: Report) -> NoReturn:
     pid, observer = os.getpid(), Observer(preloaded.code)
     if order.line_buffered:
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    sys.path.insert(0, order.folder)
+    sys.path[:0] = map(os.path.abspath, order.path)
     code = interpreter.run_main(order.command[1:], preloaded.code)
     if os.getpid() == pid:
         report.write(observer)
@@ -50,7 +51,7 @@ def _execute_python(order: Order) -> NoReturn:
         os.environ["PYTHONUNBUFFERED"] = "1"
     if order.command[1] != "-m":
         _execute(order.command)
-    os.environ["PYTHONPATH"] = order.folder
+    os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, order.path))
     _execute(["python", "-P", *order.command[1:]])
 
 

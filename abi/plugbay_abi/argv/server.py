@@ -41,11 +41,11 @@ class ForkServer:
         while True:
             pid, stdin = self._fork()  # Ahead of time, so that no caller waits for it.
             try:
-                head, _ = self._channel.receive()
+                head, body = self._channel.receive()
             except EOFError:
                 os._exit(0)
             if head["op"] == "run":
-                self._channel.send(self._run(pid, stdin))
+                self._channel.send(self._run(pid, stdin, body))
             else:
                 os.close(stdin)
                 os.waitpid(pid, 0)
@@ -63,7 +63,9 @@ class ForkServer:
         os.close(theirs)
         return pid, ours
 
-    def _run(self, pid: int, stdin: int) -> Head:
+    def _run(self, pid: int, stdin: int, secrets: bytes) -> Head:
+        with contextlib.suppress(BrokenPipeError):
+            os.write(stdin, secrets)
         _feed(f"{self._setup.inputs}/{order.FILE_NAME}", stdin, pid)
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         if not _wait_for_stragglers():

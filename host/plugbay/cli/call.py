@@ -1,31 +1,29 @@
 """`plugbay call`."""
 
-import codecs
 import dataclasses
-import os
 import re
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from plugbay import CallError, Host, Receipt, Request, Status, Tool
-from plugbay.cli import output, receipts
+from plugbay import CallError, Host, Receipt, Tool
+from plugbay.cli import asking, receipts
 from plugbay.cli.progress import Activity
-from plugbay.cli.shared import Exit, account_option, can_ask, json_option, open_host, track_option
+from plugbay.cli.shared import (
+    call_options,
+    can_ask,
+    json_option,
+    open_host,
+    out_options,
+    read_json_argument,
+)
 from plugbay.errors import PackageError
-from plugbay_abi.limits import VALUE_BYTES
 
 if TYPE_CHECKING:
     from plugbay.records import RecordsFile
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-out_option = click.option(
-    "--out", type=click.Path(file_okay=False, path_type=Path), help="Save its documents here."
-)
-overwrite_option = click.option("--overwrite", is_flag=True, help="Let --out replace files.")
 
 
 @click.command()
@@ -39,13 +37,8 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Let --out rep
 )
 @click.option("--encoding", default="utf-8-sig", help="The records' encoding. [default: UTF-8]")
 @click.option("--document", "documents", type=_FILE, multiple=True, help="An input file.")
-@out_option
-@overwrite_option
-@click.option("--id", "call_id", help="The same id again returns the same receipt.")
-@click.option("--timeout", type=click.FloatRange(0, min_open=True), help="In seconds.")
-@click.option("--conversation", help="Calls in one conversation run one at a time.")
-@track_option
-@account_option
+@out_options
+@call_options
 @json_option
 def call(
     tool: str,
@@ -61,7 +54,7 @@ def call(
     PACKAGE is an installed name, NAME@VERSION, or a working folder such as ./my-package.
     """
     reading = {name: options.pop(name) for name in ("sheet", "decimal", "dates", "encoding")}
-    text = _read_arguments(arguments)
+    text = read_json_argument(arguments)
     host = open_host()
     with Activity("Starting") as activity:
         tool = _resolve_folder(host, tool, activity)
@@ -80,33 +73,8 @@ def call(
             on_progress=lambda p: activity.update(p.message or tool, p.done, p.total),
             **options,
         )
-    if receipt.status is Status.PENDING and can_ask():
-        answer = {"approved": approved(receipt.request)}
-        receipt = host.answer(receipt.id, answer, track=receipt.track, account=options["account"])
-    finish(_located(receipt, table) if table else receipt, out, overwrite, as_json)
-    if receipt.exit_code:
-        sys.exit(Exit.FAILED)
-    sys.exit(Exit.__members__.get(receipt.status.name, Exit.PENDING))
-
-
-def finish(receipt: Receipt, out: Path | None, overwrite: bool, as_json: bool) -> None:
-    if out:
-        receipts.save_documents(receipt, out, overwrite)
-    if as_json:
-        output.json_line(receipt.to_json())
-    else:
-        receipts.show(receipt, out)
-
-
-def _read_arguments(arguments: str) -> bytes:
-    if arguments != "-" and not arguments.startswith("@"):
-        return os.fsencode(arguments)
-    try:
-        with click.open_file(arguments.removeprefix("@"), "rb") as file:
-            text: bytes = file.read(VALUE_BYTES + 4)
-    except OSError as error:
-        raise click.FileError(arguments[1:], error.strerror) from None
-    return text.removeprefix(codecs.BOM_UTF8)
+    receipt = asking.settle(host, receipt) if can_ask() else receipt
+    receipts.conclude(_located(receipt, table) if table else receipt, out, overwrite, as_json)
 
 
 def _resolve_folder(host: Host, tool: str, activity: Activity) -> str:
@@ -139,16 +107,3 @@ def _located(receipt: Receipt, table: "RecordsFile") -> Receipt:
     message = f"{table.locate(int(found[1]), field)}: {error.message}"
     hint = "Fill it in." if error.hint.startswith("Add the key") else error.hint
     return dataclasses.replace(receipt, error=CallError(error.code, message, hint))
-
-
-def approved(request: Request) -> bool:
-    output.say(f"{request.tool} ({request.risk} risk) needs your approval to run with:", err=True)
-    output.say(output.pretty(request.arguments), err=True)
-    if request.frozen_stdin:
-        text = request.stdin[:4000].decode(errors="replace")
-        output.say(f"stdin ({len(request.stdin):,} bytes): {text}", err=True)
-    if records := request.records:
-        receipts.show_records(records)
-    for document in request.documents:
-        output.say(f"document {document.name} ({document.size:,} bytes)", err=True)
-    return click.confirm("Run it?", err=True)

@@ -8,15 +8,14 @@ import click
 
 from plugbay import Host
 from plugbay.cli import journal, output, receipts
-from plugbay.cli.call import out_option, overwrite_option
 from plugbay.cli.progress import Activity
+from plugbay.cli.shared import out_options
 
 _TOOL = "attendance-tally/tally"
 
 
 @click.command()
-@out_option
-@overwrite_option
+@out_options
 def demo(out: Path | None, overwrite: bool) -> None:
     """Run a timesheet through a package and a skill, in a throwaway home."""
     from plugbay.records import read_records

@@ -69,3 +69,14 @@ def import_(file: Path) -> None:
     """Keep a backup's key on this machine, so that its home opens here."""
     host = open_existing_host(key_file=file)
     output.say(f"The key of {host.home} is now in the {host.keep_key()}.")
+
+
+@key.command()
+@click.argument("file", type=click.Path(dir_okay=False), required=False)
+def rotate(file: str | None) -> None:
+    """Replace the master key where it is kept, or with one in a new FILE."""
+    host = open_existing_host()
+    place = host.rotate_key(file)
+    output.say(f"The new key of {host.home} is in {host.key_path or f'the {place}'}.")
+    if file:
+        output.say(f"Set PLUGBAY_KEY_FILE={host.key_path} from now on.")

@@ -12,7 +12,6 @@ import click
 from plugbay import PlugbayError, Receipt, Status
 from plugbay.calls import bytes_to_json
 from plugbay.cli import output, receipts
-from plugbay.cli.call import finish, out_option, overwrite_option
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import (
     TRACK,
@@ -22,6 +21,7 @@ from plugbay.cli.shared import (
     json_option,
     open_existing_host,
     open_host,
+    out_options,
     track_option,
 )
 from plugbay.journal.journal import Summary
@@ -91,8 +91,7 @@ def show_summaries(summaries: list[Summary], accounts: bool = False) -> None:
 @click.argument("call_id", metavar="ID")
 @track_option
 @account_option
-@out_option
-@overwrite_option
+@out_options
 @json_option
 def show(
     call_id: str, track: str, account: str, out: Path | None, overwrite: bool, as_json: bool
@@ -105,9 +104,9 @@ def show(
             PlugbayError("unknown_call", message, "Check --track and --account."), as_json
         )
         sys.exit(Exit.FAILED)
+    if out:
+        receipts.save_documents(receipt, out, overwrite)
     if as_json:
-        if out:
-            receipts.save_documents(receipt, out, overwrite)
         output.json_line(_with_inputs(receipt))
         return
     request = receipt.request
@@ -120,7 +119,11 @@ def show(
         output.say(f"records: {len(records):,}", err=True)
     for document in request.documents:
         output.say(f"input document: {document.name} ({document.size:,} bytes)", err=True)
-    finish(receipt, out, overwrite, as_json=False)
+    if request.plan.preview:
+        output.say(request.plan.preview, err=True)
+    for step in receipt.answers:
+        output.say(f"{step['view']['title']}: {output.pretty(step['answer'])}", err=True)
+    receipts.show(receipt, out)
 
 
 @journal.command()
@@ -203,6 +206,8 @@ def _with_inputs(receipt: Receipt) -> dict[str, Any]:
         "arguments": request.arguments,
         "raw_arguments": request.raw,
         **bytes_to_json("stdin", request.stdin),
+        "grants": request.grants,
+        "preview": request.plan.preview,
         "input_records": request.records,
         "input_documents": [document.to_json() for document in request.documents],
     }

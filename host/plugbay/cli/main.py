@@ -1,14 +1,49 @@
+import importlib
 import sys
 from pathlib import Path
 
 import click
 
 from plugbay import PlugbayError, RecordsError
-from plugbay.cli import call, demo, home, journal, output, packages, run, skills
+from plugbay.cli import output
 from plugbay.cli.shared import Exit
 
+# Each command's module and function. Importing only the one in use keeps the start quick.
+_COMMANDS = {
+    "packages": "install list_ show remove",
+    "call": "call",
+    "run": "run",
+    "skills": "skills",
+    "pending": "pending approve answer cancel stop",
+    "grants": "grants grant revoke files secret",
+    "signing": "pack publisher",
+    "journal": "journal",
+    "home": "doctor backup key",
+    "demo": "demo",
+}
+_PLACES = {
+    name.rstrip("_"): (module, name)
+    for module, names in _COMMANDS.items()
+    for name in names.split()
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_PLACES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _PLACES:
+            return None
+        module, name = _PLACES[cmd_name]
+        command: click.Command = getattr(importlib.import_module(f"plugbay.cli.{module}"), name)
+        return command
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.option("--home", type=click.Path(path_type=Path), help="The home. [default: $PLUGBAY_HOME]")
 @click.version_option(package_name="plugbay")
 @click.pass_context
@@ -21,14 +56,6 @@ def cli(context: click.Context, home: Path | None) -> None:
     `run` has its script's exit code.
     """
     context.obj = home
-
-
-for command in (
-    *(packages.install, packages.list_, packages.show, packages.remove),
-    *(skills.skills, run.run),
-    *(call.call, journal.journal, home.doctor, home.backup, home.key, demo.demo),
-):
-    cli.add_command(command)
 
 
 def command_line() -> None:

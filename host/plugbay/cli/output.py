@@ -13,25 +13,11 @@ import click
 import orjson
 
 from plugbay import PlugbayError
+from plugbay.text import pretty as pretty
+from plugbay.text import visible as visible
 
 # Others can write to the clipboard, or have the terminal type a reply into the shell.
 _TERMINAL_CONTROL = re.compile(rb"\x1b(?!\[[0-9;]*[mK])|\xc2[\x80-\x9f]|[\x05\x0e\x0f]")
-
-
-def visible(text: str, keep: str = "\n\t") -> str:
-    """Escape what could move the cursor or reorder a line: package output stays text."""
-    if text.isprintable():
-        return text
-    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
-    return "".join(
-        _escaped(c) if c not in keep and unicodedata.category(c) in hidden else c for c in text
-    )
-
-
-def _escaped(character: str) -> str:
-    """As JSON would, so that a result stays valid JSON."""
-    units = character.encode("utf-16-be", "surrogatepass").hex(" ", 2)
-    return "".join(f"\\u{unit}" for unit in units.split())
 
 
 def say(text: str = "", *, err: bool = False, **style: Any) -> None:
@@ -49,10 +35,6 @@ def raw(data: bytes, *, err: bool = False) -> None:
         select.select([], [stream], [])  # The caller may have left it non-blocking.
         with contextlib.suppress(BlockingIOError):
             rest = rest[os.write(stream.fileno(), rest) :]
-
-
-def pretty(value: Any) -> str:
-    return orjson.dumps(value, option=orjson.OPT_INDENT_2).decode()
 
 
 def json_line(value: Any) -> None:
@@ -77,10 +59,10 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
 
 
-def failure(error: PlugbayError, as_json: bool) -> None:
+def failure(error: PlugbayError, as_json: bool, prefix: str = "") -> None:
     if as_json:
         parts = {name: visible(getattr(error, name)) for name in ("code", "message", "hint")}
         json_line({"error": parts})
     for note in getattr(error, "__notes__", ()):
         say(note.rstrip(), err=True, dim=True)
-    say(str(error), err=True, fg="red")
+    say(prefix + str(error), err=True, fg="red")

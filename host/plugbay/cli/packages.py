@@ -1,14 +1,12 @@
 """`plugbay install`, `list`, `show` and `remove`."""
 
 import dataclasses
-import functools
-import operator
 from typing import Any
 
 import click
 
-from plugbay import Package, PackageError, Permissions, Tool
-from plugbay.cli import output
+from plugbay import Host, Package, PackageError, Permissions, Tool
+from plugbay.cli import grants, output
 from plugbay.cli.progress import Activity
 from plugbay.cli.receipts import listed
 from plugbay.cli.shared import can_ask, json_option, open_host
@@ -19,20 +17,22 @@ _NOTES_SHOWN = 8
 
 @click.command()
 @click.argument("path")
-@click.option("--yes", "-y", is_flag=True, help="Grant the permissions that it asks for.")
+@click.option(
+    "--yes/--no-grants", "-y", default=None, help="Grant all that it asks for, or none of it."
+)
 @click.option(
     "--with", "requirements", metavar="REQUIREMENT", multiple=True, help="Add a Python library."
 )
-@click.option(
-    "--allow", metavar="GRANT", multiple=True, help="Grant what it does not ask for: shared_memory."
-)
+@click.option("--allow", metavar="GRANT", multiple=True, help="Grant what it does not ask for.")
 @click.option(
     "--limit", "limits", metavar="NAME=N", multiple=True, help="Set a limit, such as timeout_s=600."
 )
+@grants.unattended_option
 @json_option
 def install(
     path: str,
-    yes: bool,
+    yes: bool | None,
+    unattended: bool | None,
     requirements: tuple[str, ...],
     allow: tuple[str, ...],
     limits: tuple[str, ...],
@@ -42,36 +42,38 @@ def install(
 
     PATH is a folder, a zip or tar archive, or a git URL. NAME@VERSION adds to an installed package.
     """
-    allowed = functools.reduce(operator.or_, map(_permission, allow), Permissions())
+    choices: dict[str, Any] = {
+        "requirements": requirements,
+        "allow": Permissions.of(*allow),
+        "unattended": unattended,
+    }
     raised = dict(map(_limit, limits))
     host = open_host()
 
     def ask(package: Package) -> bool:
-        asks = f"{package.ref} asks for: {', '.join(package.permissions.names())}"
+        wanted = ", ".join((package.permissions - package.granted).names())
+        asks = f"{package.ref} asks for: {wanted}"
         if not can_ask():
-            raise PackageError("grant_needed", asks, "Pass --yes to grant it.")
+            raise PackageError("grant_needed", asks, "Pass --yes to grant it, or --no-grants.")
         activity.stop()
+        output.say(f"{package.ref} is {_signed(host, package)}.", err=True)
         granted = click.confirm(f"{output.visible(asks, keep='')}. Grant it?", err=True)
         activity.start()
         return granted
 
     with Activity("Installing") as activity:
-        package = host.install(
-            path,
-            grant=yes or ask,
-            requirements=requirements,
-            allow=allowed,
-            limits=raised,
-            on_step=activity.update,
-        )
+        grant = ask if yes is None else yes
+        package = host.install(path, grant=grant, limits=raised, on_step=activity.update, **choices)
     if as_json:
         output.json_line(_to_json(package))
         return
     output.say(
         f"Installed {package.ref}" + (f" ({package.digest[:12]})" if package.version else "")
     )
-    if package.permissions.names():
-        output.say(f"Granted: {', '.join(package.granted.names()) or 'nothing'}")
+    if package.publisher:
+        output.say(f"It is {_signed(host, package)}")
+    if package.permissions:
+        grants.show(package)
     for name, tool in package.tools.items():
         output.say(f"  {package.name}/{name}({_parameters(tool)})")
     if package.skills:
@@ -82,14 +84,15 @@ def install(
         output.say(f"`plugbay show {package.ref}` has all {len(package.notes)} notes.", err=True)
 
 
-def _permission(text: str) -> Permissions:
-    kind, _, what = text.partition("=")
-    if text in ("store", "shared_memory"):
-        return Permissions(store=text == "store", shared_memory=text != "store")
-    if kind in ("network", "secret") and what:
-        return Permissions(network=(what,)) if kind == "network" else Permissions(secrets=(what,))
-    message = f"{text!r} is not store, shared_memory, network=HOST:PORT or secret=NAME"
-    raise click.BadParameter(message, param_hint="--allow")
+def _signed(host: Host, package: Package) -> str:
+    if not package.publisher:
+        return "not signed"
+    name = host.publishers.list().get(package.publisher)
+    return (
+        f"signed by {name}"
+        if name
+        else f"signed by a key that you do not know, {package.publisher}"
+    )
 
 
 def _limit(text: str) -> tuple[str, float]:
@@ -143,6 +146,7 @@ def show(name: str, as_json: bool) -> None:
     for label, text in (
         ("digest", package.digest),
         ("source", package.source),
+        ("publisher", package.publisher),
         ("asks for", ", ".join(package.permissions.names())),
         ("granted", ", ".join(package.granted.names())),
         ("limits", ", ".join(f"{key} {value:g}" for key, value in vars(package.limits).items())),
@@ -158,7 +162,9 @@ def show(name: str, as_json: bool) -> None:
         if isinstance(tool.records, dict):
             output.say(f"  records: {_members(tool.records)}")
         how = f"returns {_type(tool.output)}; {tool.runtime} runtime"
-        output.say(f"  {f'runs {tool.script}' if tool.script else how}; {tool.risk} risk")
+        output.say(
+            f"  {f'runs {tool.script}' if tool.script else how}; {package.risk_of(tool)} risk"
+        )
 
 
 @click.command()

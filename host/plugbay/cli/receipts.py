@@ -3,18 +3,34 @@
 import hashlib
 import os
 import shlex
+import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import orjson
 
 from plugbay import Document, PlugbayError, Receipt, Status
 from plugbay.calls import make_folder
 from plugbay.cli import output
+from plugbay.cli.shared import Exit
 
 _RECORDS_SHOWN = 20
 _COLUMNS_SHOWN = 12
 _NAMES_SHOWN = 5
+
+
+def conclude(receipt: Receipt, out: Path | None, overwrite: bool, as_json: bool) -> NoReturn:
+    if out:
+        save_documents(receipt, out, overwrite)
+    if as_json:
+        output.json_line(receipt.to_json())
+    else:
+        show(receipt, out)
+    sys.exit(
+        Exit.FAILED
+        if receipt.exit_code
+        else Exit.__members__.get(receipt.status.name, Exit.PENDING)
+    )
 
 
 def show(receipt: Receipt, out: Path | None) -> None:
@@ -81,10 +97,10 @@ def save_documents(receipt: Receipt, out: Path, overwrite: bool) -> None:
         for path in () if overwrite else (out / document.name for document in documents):
             if os.path.lexists(path):
                 raise FileExistsError(f"{path} already exists, and --overwrite was not given")
+        for name, mode in sorted(receipt.folders.items()):
+            make_folder(out, name, mode)
         for document in documents:
             document.save(out, overwrite=True)
-        for name in receipt.folders:
-            make_folder(out, name)
     except OSError as error:
         hint = f"The call {receipt.status} and nothing is lost: {how_to_save(receipt)}"
         raise PlugbayError("not_saved", str(error), hint) from None

@@ -1,13 +1,20 @@
 """What the commands have in common."""
 
+import codecs
 import enum
-import sys
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from plugbay import HomeError, Host
 from plugbay.home.location import locate
+from plugbay_abi.limits import VALUE_BYTES
+
+_Command = Callable[..., None]
 
 
 class Exit(enum.IntEnum):
@@ -29,6 +36,37 @@ account_option = click.option("--account", default="default", help="The person o
 track_option = click.option("--track", type=TRACK, default="local", show_default=True)
 
 
+def _together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+    return lambda command: functools.reduce(lambda c, option: option(c), reversed(options), command)
+
+
+scope_options = _together(track_option, account_option)
+out_options = _together(
+    click.option(
+        "--out", type=click.Path(file_okay=False, path_type=Path), help="Save its documents here."
+    ),
+    click.option("--overwrite", is_flag=True, help="Let --out replace files."),
+)
+call_options = _together(
+    click.option("--id", "call_id", help="The same id again returns the same receipt."),
+    click.option("--timeout", type=click.FloatRange(0, min_open=True), help="In seconds."),
+    click.option("--conversation", help="Calls in one conversation run one at a time."),
+    scope_options,
+)
+
+
+def read_json_argument(text: str) -> bytes:
+    """JSON itself, @FILE, or - for stdin."""
+    if text != "-" and not text.startswith("@"):
+        return os.fsencode(text)
+    try:
+        with click.open_file(text.removeprefix("@"), "rb") as file:
+            content: bytes = file.read(VALUE_BYTES + 4)
+    except OSError as error:
+        raise click.FileError(text[1:], error.strerror) from None
+    return content.removeprefix(codecs.BOM_UTF8)
+
+
 def open_host(**options: Any) -> Host:
     """A host on the chosen home, closed when the command ends."""
     context = click.get_current_context()
@@ -45,4 +83,4 @@ def open_existing_host(**options: Any) -> Host:
 
 
 def can_ask() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+    return os.isatty(0) and os.isatty(2)

@@ -1,12 +1,11 @@
 """Whether `plugbay run` waits for its stdin, which is recorded whole before the script starts.
 
-Many programs start their children with a pipe that they never write to or close. A script that
-does not read stdin must not hang on that.
+Many programs start their children with a pipe that they never close, and a shell loop shares its
+input with them. A script that does not read stdin must not hang on the one or use up the other.
 """
 
 import os
 import re
-import select
 import sys
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from plugbay_abi.limits import STREAM_BYTES
 
 _READS = re.compile(
     rb"stdin|\binput\s*\(|fileinput|FileType|click\.File|readline['\"]|/dev/fd|[Ss]ync\(0|"
-    rb"(open|read)\(0\b"
+    rb"(open|read)\(0\b|subprocess|child_process|os\.(system|popen|exec|spawn)"
 )
 _WORD = re.compile(rb"[\w-]+")
 _SCANNED = (".py", ".js", ".mjs", ".cjs")
@@ -24,10 +23,11 @@ _SCANNED = (".py", ".js", ".mjs", ".cjs")
 
 def read(host: Host, skill: str, script: str, args: list[str], wanted: bool | None) -> bytes | None:
     """None if it was left unread. A script that reads it after all then gets an error."""
-    if wanted is False or sys.stdin is None or (wanted is None and sys.stdin.isatty()):
+    if wanted is False or (wanted is None and sys.stdin.isatty()):
         return b""
-    is_silent = not select.select([sys.stdin], [], [], 0)[0]
-    if wanted is None and is_silent and not _may_read(host, skill, script, args):
+    if wanted is None and os.path.samestat(os.fstat(0), os.stat(os.devnull)):
+        return b""
+    if wanted is None and not _may_read(host, skill, script, args):
         return None
     if sys.stdin.isatty():
         return sys.stdin.buffer.read(STREAM_BYTES + 1)
@@ -36,7 +36,7 @@ def read(host: Host, skill: str, script: str, args: list[str], wanted: bool | No
 
 
 def _may_read(host: Host, skill: str, script: str, args: list[str]) -> bool:
-    """By the text of the script and of the files that it names. A shell script always may."""
+    """By the text of the script and of the files that it names. Any program it starts may."""
     if script.startswith("-m "):
         script = script[3:].replace(".", "/") + ".py"
     if not script.endswith(_SCANNED) or any(re.search("(^|=)(-$|/dev/)", arg) for arg in args):

@@ -1,20 +1,20 @@
 """Admission: freeze, validate and judge a call. It runs in the caller's thread."""
 
-import functools
 import hashlib
 import itertools
 import os
 import posixpath
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from plugbay.calls import Ended, Request, Status
-from plugbay.dispatch import inputs
-from plugbay.dispatch.call import Call
+from plugbay.calls import Ended, Plan, Receipt, Request, Status
+from plugbay.dispatch import inputs, views
+from plugbay.dispatch.call import Call, Step
 from plugbay.dispatch.documents import DocumentSource, Placing, snapshot
-from plugbay.dispatch.fences import Fences
+from plugbay.dispatch.fences import Fences, cancelled
 from plugbay.dispatch.inputs import Arguments, StrPath
 from plugbay.dispatch.targets import Target, Targets
 from plugbay.errors import PlugbayError
@@ -22,14 +22,8 @@ from plugbay.hooks import Ask, Deny
 from plugbay.journal import rows
 from plugbay.journal.scopes import Scope, check_name
 from plugbay.journal.spool import Spool
-from plugbay.validation import Validator
-
-_ANSWER = {
-    "type": "object",
-    "properties": {"approved": {"type": "boolean"}},
-    "required": ["approved"],
-    "additionalProperties": False,
-}
+from plugbay.trust.reviews import Reviews
+from plugbay_abi import ToolError, values
 
 
 class Admission:
@@ -39,7 +33,9 @@ class Admission:
         fences: Fences,
         policy: Callable[..., list[Any]],
         hidden: tuple[Path, ...],
+        reviews: Reviews,
     ) -> None:
+        self._reviews = reviews
         self._hidden = hidden
         self._targets = targets
         self._fences = fences
@@ -78,6 +74,8 @@ class Admission:
             self._digest(call, value, records_digest, documents, is_script)
             if target:
                 _aim(call, target, timeout, frozen, raw, frozen_records)
+                if target.plan:
+                    _freeze_plan(call, _planned(target.plan, call.request))
                 self._judge(call)
         except Ended as refusal:
             call.refusal = refusal
@@ -96,6 +94,7 @@ class Admission:
         call_id: str | None,
         conversation: str | None,
         timeout: float | None,
+        by_model: bool,
     ) -> Call:
         """As `admit`, for any script of a skill."""
         script = os.fspath(script) if isinstance(script, os.PathLike) else script
@@ -112,6 +111,8 @@ class Admission:
             self._digest(call, value, hashlib.sha256(stdin).digest(), files, True)
             if target:
                 _aim(call, target, timeout, frozen, b"", b"", stdin)
+                if by_model:
+                    self._ask_for_review(call, target)
                 self._judge(call)
         except Ended as refusal:
             call.refusal = refusal
@@ -125,6 +126,7 @@ class Admission:
         call_id: str,
         answer: Arguments,
         conversation: str | None = None,
+        step: int | None = None,
         *,
         or_join: bool = False,
     ) -> Call:
@@ -134,21 +136,44 @@ class Admission:
         """
         row = rows.find_in(scope, call_id, conversation)
         try:
-            approved = _approval(answer)
-            if row is None or (row.status != Status.PENDING and not or_join):
+            pending = row.receipt(scope) if row else None
+            waits = pending and pending.status is Status.PENDING and not (or_join and pending.view)
+            if row is None or pending is None or not (waits or or_join):
                 raise not_pending(call_id)
+            value = views.checked_answer(pending, answer, step) if waits else {}
         except Ended as refusal:
             call = self._begin(scope, row.tool[:256] if row else "(answer)", call_id, None, None)
             call.refusal = refusal
             return call
-        call = Call(scope, row.request(scope), self._fences, b"")
-        call.approved, call.or_join = approved, or_join
+        call = Call(scope, pending.request, self._fences, b"")
+        if not waits:
+            call.joins = True
+            return call
+        call.step = Step(row, pending, row.open_receipt(scope), value, or_join)
         try:
-            call.target = self._targets.find_again(call.request)
-            self._judge(call)
+            self._aim_again(call, pending)
         except Ended as refusal:
             call.refusal = refusal
         return call
+
+    def _aim_again(self, call: Call, pending: Receipt) -> None:
+        request = call.request
+        call.target = self._targets.find_again(request)
+        if set(call.target.grants) != set(request.grants):
+            raise cancelled("revoked", "the package's grants changed while the call waited")
+        self._judge(call)
+        if pending.view and not pending.approved and (call.ask or call.target.risk == "high"):
+            raise cancelled("revoked", "the call would now need an approval, which it never had")
+        if request.by_model and _is_own_script(call.target):
+            call.on_approved = partial(self._reviews.add, request)
+
+    def _ask_for_review(self, call: Call, target: Target) -> None:
+        """What a library's module does depends on its arguments, so that is asked each time."""
+        call.request = call.request._replace(by_model=True)
+        if not (_is_own_script(target) and self._reviews.has(call.request)):
+            assert target.launch is not None
+            call.ask = f"a model asks to run {target.name}, which needs a person's review"
+            _freeze_plan(call, Plan(target.launch.text()))
 
     def _begin(
         self,
@@ -217,19 +242,21 @@ class Admission:
             call.ask = verdict.reason
 
 
-@functools.cache
-def _answer_validator() -> Validator:
-    return Validator(_ANSWER)
+def _is_own_script(target: Target) -> bool:
+    return bool(target.launch and target.launch.source)
 
 
-def _approval(answer: Arguments) -> bool:
+def _planned(plan: Callable[[Request], Plan], request: Request) -> Plan:
     try:
-        value, _ = inputs.freeze_arguments(answer, inputs.raw_text(answer))
-        inputs.check("invalid_answer", _answer_validator(), value)
-    except Ended as refusal:
-        hint = 'Answer {"approved": true} or {"approved": false}.'
-        raise Ended("invalid_answer", refusal.error.message, hint) from None
-    return bool(value["approved"])
+        return Plan(*values.freeze(list(plan(request)))[0])
+    except ToolError as error:
+        raise Ended(error.code, error.message, error.hint) from None
+    except Exception as error:
+        raise Ended("tool_error", f"{type(error).__name__}: {error}") from error
+
+
+def _freeze_plan(call: Call, plan: Plan) -> None:
+    call.request = call.request._replace(frozen_plan=values.dump(list(plan)))
 
 
 def call_digest(package_digest: str, inputs_digest: bytes) -> str:
@@ -259,7 +286,7 @@ def _aim(
         package.version,
         package.digest,
         call_digest(package.digest, call.inputs_digest),
-        target.tool.risk,
+        target.risk,
         target.outside_effects,
         float(min(timeout, limit) if timeout else limit),
         begun.documents,
@@ -268,4 +295,5 @@ def _aim(
         records,
         target.launch is not None,
         stdin,
+        target.grants,
     )

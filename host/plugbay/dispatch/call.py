@@ -4,12 +4,13 @@ import contextlib
 import math
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from plugbay.calls import Ended, Progress, Request
+from plugbay.calls import Ended, Progress, Receipt, Request
 from plugbay.dispatch.fences import Fences, cancelled
 from plugbay.dispatch.targets import Target
 from plugbay.flow import Gate
+from plugbay.journal.rows import Row, Unsealed
 from plugbay.journal.scopes import Scope
 from plugbay.journal.spool import Spool
 from plugbay.packages.model import limit_hint
@@ -18,14 +19,29 @@ from plugbay.pool.streams import OnOutput
 T = TypeVar("T")
 
 
+class Step(NamedTuple):
+    """A pending call, and the answer that continues it."""
+
+    row: Row
+    pending: Receipt
+    earlier: Unsealed
+    answer: dict[str, Any]
+    or_join: bool  # If another answer came first, get its receipt instead of a refusal.
+
+    @property
+    def state(self) -> Any:
+        return (self.earlier.private or {}).get("state")
+
+
 class Call:
     """Admission fills this in. After that only its own coroutine and `cancel` touch it."""
 
     target: Target | None = None
     refusal: Ended | None = None
     ask: str | None = None  # Why a policy wants an approval.
-    approved: bool | None = None  # Set when this is the step after an answer.
-    or_join = False
+    step: Step | None = None
+    joins = False  # It was to answer a call that someone else has answered.
+    on_approved: Callable[[], None] | None = None
     inputs_digest = b""
     pin = ""
     spool: Spool | None = None
@@ -44,7 +60,7 @@ class Call:
         self.request = request
         self.claims: list[bytes] = []
         self._fences = fences
-        self._rung = rung  # The bell as it was before the request's fences were read.
+        self._rung = rung  # The bell as it was before the request's fences and grants were read.
 
     def cancel(self, reason: Ended) -> None:
         """Safe from any thread. A running call notices within a tick."""
@@ -102,7 +118,8 @@ class Call:
     def _crossed(self, running: bool) -> Ended | None:
         if self._rung == self._fences.bell[:]:
             return None
-        return self._fences.crossed(self.request, running=running)
+        crossed = self._fences.crossed(self.request, running=running)
+        return crossed or (self.target.revocation() if self.target else None)
 
     def _check(self, running: bool) -> None:
         if not self._cancellation and self._rung != (rung := self._fences.bell[:]):

@@ -4,11 +4,13 @@ import contextlib
 import os
 import time
 
+import orjson
+
 from plugbay import flow
 from plugbay.calls import CallError, Ended, Receipt, Status
 from plugbay.dispatch import provided
 from plugbay.dispatch.admission import call_digest, not_pending
-from plugbay.dispatch.call import Call
+from plugbay.dispatch.call import Call, Step
 from plugbay.dispatch.exchange import Exchange, Means
 from plugbay.dispatch.fences import cancelled
 from plugbay.dispatch.script_exchange import ScriptExchange
@@ -16,11 +18,13 @@ from plugbay.errors import JournalError, PlugbayError
 from plugbay.home.home import Home
 from plugbay.journal import recovery, rows
 from plugbay.journal.rows import PRUNED, Outcome, Row
+from plugbay.journal.scopes import Scope
 from plugbay.packages.model import picks
 from plugbay.packages.shelf import Shelved
+from plugbay_abi.limits import LOG_BYTES
 
 _JOIN_INTERVAL_S = 0.002
-_ANSWER_IT = "Approve it with host.answer, or repeat the call with its --id on a terminal."
+_ANSWER_IT = "Approve it with host.answer or `plugbay approve`."
 
 
 class Dispatcher:
@@ -30,7 +34,7 @@ class Dispatcher:
 
     async def dispatch(self, call: Call) -> Receipt:
         try:
-            return await (self._begin(call) if call.approved is None else self._resume(call))
+            return await (self._resume(call, call.step) if call.step else self._begin(call))
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -44,7 +48,7 @@ class Dispatcher:
         if call.refusal:
             return await self._refuse(call, call.refusal)
         if call.target is None:
-            return await self._repeat(call)
+            return await (self._join(call) if call.joins else self._repeat(call))
         pending = None
         if call.ask is not None:
             pending = Outcome.of(Status.PENDING, CallError("needs_approval", call.ask, _ANSWER_IT))
@@ -57,25 +61,33 @@ class Dispatcher:
         try:
             call.check_fences()
         except Ended as ended:
-            outcome = Outcome.ended_by(ended)
-            if await rows.advance(call.scope, call.request, "pending", outcome):
-                return outcome.receipt(call.request)
-            return await self._join(call)
+            waits = (row := _row(call)).status == Status.PENDING
+            receipt = await end_pending(call.scope, row, ended) if waits else None
+            return receipt or await self._join(call)
         return pending.receipt(call.request)
 
-    async def _resume(self, call: Call) -> Receipt:
+    async def _resume(self, call: Call, step: Step) -> Receipt:
         """The answer is committed first, and only one answer can move the row on."""
-        if not call.approved:
-            ended: Ended | None = cancelled("denied", "the person did not approve this call")
+        ended, view = call.refusal, step.pending.view
+        if view:
+            answers = [*step.pending.answers, {"view": dict(vars(view)), "answer": step.answer}]
+            step.earlier.head["answers"] = answers
         else:
-            ended = call.refusal
-        outcome = Outcome.ended_by(ended) if ended else Outcome.of(Status.RUNNING)
-        outcome.details["approved"] = call.approved
-        if not await rows.advance(call.scope, call.request, "pending", outcome, call.claims):
-            if call.or_join:
+            step.earlier.head["approved"] = step.answer["approved"]
+            if not step.answer["approved"]:
+                ended = cancelled("denied", "the person did not approve this call")
+        outcome = (Outcome.ended_by(ended) if ended else Outcome.of(Status.RUNNING)).after(
+            step.earlier
+        )
+        if not await rows.advance(call.scope, call.request, step.row, outcome, call.claims):
+            if step.or_join:
                 return await self._join(call)
             return await self._refuse(call, not_pending(call.request.id))
-        return outcome.receipt(call.request) if ended else await self._run(call)
+        if ended:
+            return outcome.receipt(call.request)
+        if call.on_approved:
+            await flow.offload(call.on_approved)
+        return await self._run(call)
 
     async def _run(self, call: Call) -> Receipt:
         scope, request, target = call.scope, call.request, call.target
@@ -94,11 +106,15 @@ class Dispatcher:
             outcome = Outcome.ended_by(ended)
         if call.started:
             outcome.details["duration_ms"] = int((time.monotonic() - call.started) * 1e6) / 1e3
-        if call.approved:
-            outcome.details["approved"] = True
-        if not await rows.advance(scope, request, "running", outcome):
+        if call.step:
+            _add_earlier_output(outcome.after(call.step.earlier), call.step.pending)
+        elif target.outside_effects:
+            outcome.after(None)
+        if not await rows.advance(scope, request, None, outcome):
             message = f"the row of {request.key} was changed while its call ran"
             raise JournalError("journal_damaged", message, "Its result was not recorded.")
+        if outcome.status is Status.PENDING:
+            return await self._suspend(call, outcome)
         return outcome.receipt(request)
 
     async def _repeat(self, call: Call) -> Receipt:
@@ -128,10 +144,12 @@ class Dispatcher:
     async def _refuse(self, call: Call, refusal: Ended) -> Receipt:
         _discard_spool(call)
         request = call.request
-        if call.approved is not None:  # Its inputs belong to the pending call's row.
+        if call.step:  # Its inputs belong to the pending call's row.
             request = request._replace(frozen_arguments=b"", frozen_raw=b"")
         key = f"{request.key}\t{os.urandom(8).hex()}"
-        request = request._replace(key=key, documents=(), frozen_records=b"", frozen_stdin=b"")
+        request = request._replace(
+            key=key, documents=(), frozen_records=b"", frozen_stdin=b"", frozen_plan=b""
+        )
         outcome = Outcome.of(Status.FAILED, refusal.error)
         await rows.insert(call.scope, request, None, outcome)
         return outcome.receipt(request)
@@ -143,10 +161,32 @@ class Dispatcher:
             # An interrupted commit may have happened or not, and another call may have won the row.
             row = rows.find(call.scope, call.request.key)
             if row and row.sealed_receipt in call.claims:
-                outcome = recovery.interrupted(call.request, call.approved)
+                outcome = recovery.interrupted(call.request)
                 if isinstance(error, KeyboardInterrupt) and not call.request.outside_effects:
-                    outcome = Outcome.ended_by(cancelled(), approved=call.approved)
-                await rows.advance(call.scope, call.request, "running", outcome)
+                    outcome = Outcome.ended_by(cancelled())
+                outcome.after(row.open_receipt(call.scope))
+                await rows.advance(call.scope, call.request, None, outcome)
+
+
+async def end_pending(scope: Scope, row: Row, ended: Ended) -> Receipt | None:
+    """None if the call moved on first."""
+    request, outcome = row.request(scope), Outcome.ended_by(ended).after(row.open_receipt(scope))
+    return outcome.receipt(request) if await rows.advance(scope, request, row, outcome) else None
+
+
+def _add_earlier_output(outcome: Outcome, earlier: Receipt) -> None:
+    """A receipt has what all of its call's steps emitted. A failure keeps only the logs."""
+    details = outcome.details
+    if earlier.logs:
+        details["logs"] = (earlier.logs + details.get("logs", ""))[-2 * LOG_BYTES :]
+    if outcome.status not in (Status.COMPLETED, Status.PARTIAL, Status.PENDING):
+        return
+    if earlier.records:
+        outcome.records = earlier.records + outcome.records
+        outcome.frozen_records = orjson.dumps(outcome.records)
+    if earlier.documents:
+        by_name = {each.name: each for each in (*earlier.documents, *details.get("documents", ()))}
+        details["documents"] = list(by_name.values())
 
 
 def _row(call: Call) -> Row:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from plugbay.calls import Document, Ended
 from plugbay.dispatch.inputs import check_document_limits
+from plugbay.dispatch.workspace import FOLDER_MODE
 from plugbay.journal.spool import DocumentWriter, Spool
 from plugbay_abi import limits
 from plugbay_abi.names import document_name_problem
@@ -83,16 +84,22 @@ def _chunks(path: str) -> Iterator[bytes]:
 def _for_workspace(sources: Iterable[DocumentSource], placing: Placing) -> Iterable[_Input]:
     """A receipt's document takes the place of an earlier file, as it did in its own workspace."""
     placed: dict[str, _Input] = {}
+    newer = set()
     for source in sources:
         for each in _expanded(source, placing):
-            if each.name in placed and not isinstance(source, Document):
+            if isinstance(source, Document):
+                newer.add(each.name)
+            elif each.name in placed:
                 raise _collision(each.name)
             placed[each.name] = each
             check_document_limits(len(placed), 0)
     for name in list(placed):
-        while name := name.rpartition("/")[0]:
-            if name in placed and (placed.pop(name).traits or {}).get("kind") != "folder":
-                raise _collision(name)
+        above = name
+        while name in placed and (above := above.rpartition("/")[0]):
+            if above in placed and (placed[above].traits or {}).get("kind") != "folder":
+                if (above in newer) == (name in newer):
+                    raise _collision(above)
+                del placed[name if above in newer else above]
     return placed.values()
 
 
@@ -105,6 +112,8 @@ def _expanded(source: DocumentSource, placing: Placing) -> Iterable[_Input]:
         return [_open(source)._replace(traits={"mode": 0o644})]
     if not os.fspath(source) or not os.path.exists(source):
         raise Ended("invalid_document", f"{os.fspath(source)!r} does not exist")
+    if not os.path.isfile(source) and not os.path.isdir(source):
+        raise Ended("invalid_document", f"{os.fspath(source)!r} is not a regular file or a folder")
     real = Path(source).resolve()
     if any(map(real.is_relative_to, placing.hidden)) and not _is_in_store(real, placing.hidden):
         message = f"{os.fspath(source)!r} is Plugbay's home or key, which no script may read"
@@ -120,7 +129,7 @@ def _is_in_store(path: Path, hidden: tuple[Path, ...]) -> bool:
 def _name_of(path: str, args: list[str]) -> str:
     """Its own name or, where an argument spells out a relative path to it, that path."""
     relative = os.path.normpath(path)
-    if relative == ".":
+    if relative == "." or path.endswith("/."):
         return ""
     if "/" in relative and not relative.startswith(("/", "../")):
         for spelling in (s for arg in args for s in (arg, arg.partition("=")[2]) if s):
@@ -145,7 +154,7 @@ def _walk(path: str, name: str, hidden: set[str]) -> Iterator[_Input]:
             inside = [(os.path.join(path, n), os.path.join(name, n)) for n in os.listdir(path)]
             inside = [each for each in inside if each[0] not in hidden and _is_copied(each[0])]
             pending += sorted(inside, reverse=True)
-            if name and not inside:
+            if name and (not inside or traits["mode"] != FOLDER_MODE):
                 yield _Input(name, 0, (), None, traits | {"kind": "folder"})
         else:
             raise Ended("invalid_document", f"{path!r} is not a regular file or a folder")

@@ -10,13 +10,15 @@ from plugbay.journal.rows import Outcome
 from plugbay.journal.scopes import Scope
 from plugbay.journal.spool import DocumentWriter, Spool
 from plugbay.pool import frames
+from plugbay.redaction import Redactor
 from plugbay_abi import values
 from plugbay_abi.names import document_name_problem
 from plugbay_abi.wire import Head
 
 
 class Emitted:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, redactor: Redactor | None) -> None:
+        self._redactor = redactor
         self.spool = Spool(scope)
         self._records: list[dict[str, Any]] = []
         self._lines: list[bytes] = []
@@ -48,7 +50,7 @@ class Emitted:
         self._names.add(name)
         self._folders |= folders
         inputs.check_document_limits(len(self._names), 0)
-        self._writer = DocumentWriter(self.spool, name, head["media_type"])
+        self._writer = DocumentWriter(self.spool, name, head["media_type"], self._redactor)
 
     def add_chunk(self, chunk: bytes) -> None:
         if self._writer is None:

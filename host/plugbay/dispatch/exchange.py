@@ -3,14 +3,18 @@
 import contextlib
 import logging
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from types import MappingProxyType
+from typing import TYPE_CHECKING
+
+import orjson
 
 from plugbay import calls, flow
 from plugbay.calls import CallError, Ended, Progress, Status
-from plugbay.dispatch import emitted, inputs
+from plugbay.dispatch import diagnosis, emitted, inputs, views
 from plugbay.dispatch.call import Call
-from plugbay.dispatch.diagnosis import NETWORK_HINT
 from plugbay.dispatch.emitted import Emitted
 from plugbay.dispatch.targets import Target
 from plugbay.dispatch.turns import Turns
@@ -18,6 +22,7 @@ from plugbay.errors import PackageError, SandboxError
 from plugbay.home.database import Fuse
 from plugbay.journal.rows import Outcome
 from plugbay.journal.store import StoreView
+from plugbay.packages.model import grant_hint
 from plugbay.packages.shelf import Shelved
 from plugbay.pool import frames, loading
 from plugbay.pool.lessons import Lessons
@@ -25,8 +30,13 @@ from plugbay.pool.loading import ToolFailure
 from plugbay.pool.pool import Kind, Pool, Slot
 from plugbay.pool.starter import Starter
 from plugbay.pool.worker import Worker
+from plugbay.redaction import Redactor
+from plugbay.trust.secrets import SecretReader
 from plugbay_abi import folders, limits
 from plugbay_abi.wire import NETWORK_REFUSED, Head, frame
+
+if TYPE_CHECKING:
+    from plugbay.pool.gateway import Gateway
 
 
 @dataclass(frozen=True)
@@ -38,12 +48,16 @@ class Means:
     turns: Turns
     fuse: Fuse
     lessons: Lessons
+    secrets: SecretReader
 
 
 class Exchange:
     _emitted: Emitted | None = None
     _store: StoreView | None = None
     _progress: deque[Progress] | None = None
+    _redactor: Redactor | None = None
+    _gateway: "Gateway | None" = None
+    _secrets: Mapping[str, str] = MappingProxyType({})
 
     def __init__(self, means: Means, call: Call, target: Target, shelved: Shelved) -> None:
         self._means = means
@@ -59,8 +73,12 @@ class Exchange:
         try:
             outcome = await self._attempt(slot)
             if slot.worker:
+                if self._gateway:
+                    _hang_up(self._gateway, slot.worker, outcome)
                 await self._leave(slot, slot.worker, outcome)
         except BaseException:
+            if self._gateway:
+                self._gateway.close()
             slot.empty()
             raise
         finally:
@@ -108,20 +126,36 @@ class Exchange:
         documents: object = ()
         if request.documents:
             documents = await flow.offload(partial(worker.stage, request.documents, call.watch))
-        self._check_before_dispatch()
-        call.start_clock()
+        self._begin(worker)
         if request.frozen_records:
             for line in calls.lines(calls.load(request.frozen_records)):
                 await worker.send(frame({"op": "records"}, line), call.watch)
         order = {"op": "call", "tool": self._target.tool.name, "documents": documents}
+        if call.step and call.step.pending.view:
+            order["step"] = call.step.answer, call.step.state
         await worker.send(frame(order, calls.load(request.frozen_arguments)), call.watch)
         while True:
             op, head, body = await worker.receive(call.watch)
+            if self._redactor:
+                head, body = _redacted(self._redactor, op, head, body)
             if op == "end":
                 return self._outcome(head, body)
             await self._handle(worker, op, head, body)
             worker.logs.drain()
             call.watch()
+
+    def _begin(self, worker: Worker) -> None:
+        """The last step before the call is sent."""
+        package = self._shelved.package
+        if package.granted.secrets:
+            self._secrets = self._means.secrets.granted_to(package, self._call.scope.account)
+            worker.secrets.update(self._secrets.values())
+            self._redactor = Redactor(worker.secrets) if worker.secrets else None
+        self._check_before_dispatch()
+        self._call.start_clock()
+        if worker.gateway:
+            self._gateway = worker.gateway
+            self._gateway.open()
 
     def _check_before_dispatch(self) -> None:
         self._means.fuse.check()
@@ -132,16 +166,26 @@ class Exchange:
             self._report(Progress(**head))
         elif op in ("get", "put", "keys"):
             await self._use_store(worker, op, head, body)
+        elif op == "secret":
+            reply = orjson.dumps(self._secret(head["name"]))
+            await worker.send(frame({"op": "value"}, reply), self._call.watch)
         elif op not in ("records", "document", "chunk"):
             raise frames.protocol_error(f"an unasked-for {op} frame")
         else:
-            self._emitted = self._emitted or Emitted(self._call.scope)
+            self._emitted = self._emitted or Emitted(self._call.scope, self._redactor)
             if op == "records":
                 self._emitted.add_records(body)
             elif op == "document":
                 self._emitted.begin_document(head)
             else:
                 self._emitted.add_chunk(body)
+
+    def _secret(self, name: str) -> str | CallError:
+        package, account = self._shelved.package, self._call.scope.account
+        if name not in package.granted.secrets:
+            message = f"this package may not read the secret {name}"
+            return CallError("permission_denied", message, grant_hint(package, f"secret={name}"))
+        return self._secrets.get(name) or diagnosis.secret_missing(package, name, account)
 
     def _report(self, progress: Progress) -> None:
         self._progress = self._progress or deque(maxlen=limits.PROGRESS_KEPT)
@@ -181,6 +225,10 @@ class Exchange:
         if partly := head.get("partial"):
             error = CallError("partial", partly.pop("message"))
             outcome = Outcome.of(Status.PARTIAL, error, **partly)
+        elif "view" in head:
+            outcome = views.pending(
+                body, self._call.step.pending.step + 1 if self._call.step else 1
+            )
         else:
             outcome = Outcome()
             outcome.value, outcome.frozen_value = emitted.parse(body), body
@@ -199,14 +247,42 @@ class Exchange:
         elif self._call.request.documents:
             with contextlib.suppress(FileNotFoundError):  # It may have died just now.
                 await flow.offload(partial(folders.empty, worker.inputs))
-        if logs := worker.logs.take():
+        if logs := self._logs(worker):
             outcome.details["logs"] = logs
-            if error and error.code == "tool_error" and NETWORK_REFUSED in logs:
-                outcome.details["error"] = replace(
-                    error, hint=f"{NETWORK_HINT} {error.hint}".strip()
-                )
+        if error and error.code == "tool_error" and (hint := self._network_hint(logs)):
+            is_guess = error.message.startswith("PermissionError")
+            outcome.details["error"] = replace(
+                error, hint=f"{hint} {error.hint * (not is_guess)}".strip()
+            )
+
+    def _logs(self, worker: Worker) -> str:
+        logs = worker.logs.take()
+        return Redactor(worker.secrets).text(logs) if logs and worker.secrets else logs
+
+    def _network_hint(self, logs: str) -> str:
+        if self._gateway:  # The name that it tried is the package's own text.
+            return self._redactor.text(self._gateway.hint) if self._redactor else self._gateway.hint
+        return diagnosis.no_network(self._shelved.package) if NETWORK_REFUSED in logs else ""
 
     async def _dismiss(self, worker: Worker) -> None:
         await worker.stop()
         with contextlib.suppress(OSError):  # Its supervisor does this too, unless it was killed.
             await flow.offload(partial(folders.remove, worker.inputs.parent))
+
+
+def _hang_up(gateway: "Gateway", worker: Worker, outcome: Outcome) -> None:
+    """A connection must not outlive its call, and only ending the worker is sure to close it."""
+    gateway.close()
+    if gateway.connected:
+        outcome.details["connected"] = True
+    if worker.process.has_connections():
+        worker.reusable = False
+
+
+def _redacted(redactor: Redactor, op: str, head: Head, body: bytes) -> tuple[Head, bytes]:
+    """Before anything is validated, since a violation's message quotes a part of the value."""
+    if op in ("progress", "document", "end"):
+        head = redactor.texts(head)
+    if op in ("records", "end") and redactor.is_in_json(body):
+        body = orjson.dumps(redactor.value(emitted.parse(body)))
+    return head, body

@@ -7,22 +7,21 @@ from functools import partial
 from pathlib import Path
 
 from plugbay import flow
-from plugbay.calls import Ended
+from plugbay.calls import CallError, Ended
 from plugbay.dispatch import diagnosis, workspace
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.exchange import Exchange, Means
 from plugbay.dispatch.targets import Target
 from plugbay.journal.rows import Outcome
 from plugbay.journal.spool import Spool
+from plugbay.packages import scripts
 from plugbay.packages.shelf import Shelved
 from plugbay.pool import frames
 from plugbay.pool.pool import Kind, Slot
 from plugbay.pool.worker import Worker
 from plugbay_abi import folders
-from plugbay_abi.argv.order import FILE_NAME, Order
+from plugbay_abi.argv.order import FILE_NAME, Order, part
 from plugbay_abi.wire import Head, frame
-
-_RUN = frame({"op": "run"})
 
 
 class ScriptExchange(Exchange):
@@ -58,15 +57,18 @@ class ScriptExchange(Exchange):
             await flow.offload(partial(self._stage, worker))
         else:
             self._stage(worker)
-        self._check_before_dispatch()
-        call.start_clock()
-        await worker.send(_RUN, call.watch)
+        self._begin(worker)
+        if self._redactor:
+            streams.redact(self._redactor)
+        await worker.send(frame({"op": "run"}, part(dict(self._secrets))), call.watch)
         while not (await flow.readable(streams.fd) and streams.pump(self._emit)):
             call.watch()
         op, self._exit, _ = await worker.receive(call.watch)
         if op != "exit":
             raise frames.protocol_error(f"an unasked-for {op} frame")
         call.stop_clock()
+        if self._gateway:
+            self._gateway.close()
         if "retire" in self._exit:
             return await self._end_stragglers(worker, worker.scratch[0])
         outcome = await self._collect(worker, worker.scratch[0])
@@ -78,9 +80,10 @@ class ScriptExchange(Exchange):
         stdin, arguments = request.stdin, request.arguments
         command = launch.command + arguments.get("args", [])
         kind = "pipe" if stdin else "unreadable" if arguments.get("stdin", "") is None else "empty"
-        order = Order(command, launch.folder, launch.own_modules, kind, self._call.line_buffered)
+        own = launch.own_modules + scripts.modules_among(each.name for each in request.documents)
+        order = Order(command, launch.path, own, kind, self._call.line_buffered)
         with open(f"{worker.inputs}/{FILE_NAME}", "xb") as file:
-            file.writelines((order.header(), stdin))
+            file.writelines((part(tuple(order)), stdin))
         if request.documents:
             staging = worker.inputs / "files"
             workspace.fill(worker.scratch[0], request.documents, staging, self._call.watch)
@@ -110,7 +113,7 @@ class ScriptExchange(Exchange):
         outcome.details["exit_code"] = self._exit["code"]
         if call.request.documents or _is_used(work):
             spool = Spool(call.scope)
-            changes = workspace.Changes(call.request.documents, spool, call.watch)
+            changes = workspace.Changes(call.request.documents, spool, call.watch, self._redactor)
             try:
                 outcome.details |= await flow.offload(partial(changes.find, work))
             except BaseException:
@@ -129,13 +132,24 @@ class ScriptExchange(Exchange):
                 worker.streams.drain(self._emit)
         details = outcome.details
         details |= worker.streams.take()
-        details["logs"] = worker.logs.take()
+        details["logs"] = self._logs(worker)
+        if refused := self._lesson.refused:
+            details["logs"] += f"plugbay: {refused} cannot be preloaded, so each run imports it\n"
         if details.get("exit_code"):
-            said = details["stdout"], details["stderr"], details["logs"]
-            diagnose = partial(diagnosis.diagnose, *said, self._shelved, self._launch)
-            details["error"] = await flow.offload(diagnose)
+            said = details["stdout"], details["stderr"], self._network_hint(details["logs"])
+            diagnose = partial(
+                diagnosis.diagnose, *said, self._shelved, self._launch, self._call.request
+            )
+            details["error"] = await flow.offload(diagnose) or self._unset_secret()
         if worker.reusable and "modules" in self._exit:
             await self._learn(slot, worker)
+
+    def _unset_secret(self) -> CallError | None:
+        unset = [
+            name for name in self._shelved.package.granted.secrets if name not in self._secrets
+        ]
+        account = self._call.scope.account
+        return diagnosis.secret_missing(self._shelved.package, unset[0], account) if unset else None
 
     async def _tidy(self, worker: Worker) -> None:
         """The host does it, so that the next run's clean start rests on no package code."""

@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 
 from plugbay.calls import Ended, Request
+from plugbay.dispatch.fences import cancelled
 from plugbay.errors import PackageError, PlugbayError
 from plugbay.home.locks import Locks
 from plugbay.packages import scripts, skills
@@ -22,14 +23,22 @@ class Target:
     launch: scripts.Launch | None = None
     setup = ""
 
-    def __init__(self, name: str, tool: Tool, source: Shelved | ProviderTool) -> None:
+    def __init__(
+        self, name: str, tool: Tool, source: Shelved | ProviderTool, catalog: Catalog
+    ) -> None:
+        self._catalog = catalog
         self.name = name
         self.tool = tool
         self.source = source
         self.package = (
             source.package if isinstance(source, Shelved) else Package(PROVIDER, digest=PROVIDER)
         )
-        self.outside_effects = isinstance(source, ProviderTool) and source.outside_effects
+        self.risk = self.package.risk_of(tool)
+        self.grants = tuple(self.package.granted.names())
+        self.plan = source.plan if isinstance(source, ProviderTool) else None
+        self.outside_effects = bool(self.package.granted.network) or (
+            isinstance(source, ProviderTool) and source.outside_effects
+        )
         if isinstance(source, Shelved):
             abi = "argv" if tool.script else f"functions in {tool.folder}"
             package = source.package
@@ -40,13 +49,27 @@ class Target:
         self.output = _validator(tool.output)
         self.records = _validator(tool.records)
 
+    def revocation(self) -> Ended | None:
+        """Whether a grant that its calls hold has been taken back since."""
+        now = self._catalog.current(self.package) if self.grants else None
+        if now and (gone := (self.package.granted - now.granted).names()):
+            return cancelled("revoked", f"the grant {gone[0]} was revoked")
+        if now and self.package.unattended and not now.unattended:
+            return cancelled("revoked", "the package may no longer run unattended")
+        return None
+
 
 class Targets:
     """Remembers each name until any host changes the catalog."""
 
     def __init__(
-        self, catalog: Catalog, locks: Locks, provided: Callable[[], Iterable[ProviderTool]]
+        self,
+        catalog: Catalog,
+        locks: Locks,
+        provided: Callable[[], Iterable[ProviderTool]],
+        check_publisher: Callable[[Package], None],
     ) -> None:
+        self._check_publisher = check_publisher
         self._catalog = catalog
         self._bell = locks.bell
         self._provided = provided
@@ -75,6 +98,11 @@ class Targets:
                     return self._script(package, tool.removeprefix("./"))
         raise Ended("unknown_package", f"the version of {name} that this call named was removed")
 
+    def plans(self, name: object) -> bool:
+        """Whether admitting a call to it runs a provider's code, which may be slow."""
+        provided = self.provider_tools.get(name) if isinstance(name, str) else None
+        return bool(provided and provided.plan)
+
     def forget(self) -> None:
         self._known = b"", {}
 
@@ -97,7 +125,7 @@ class Targets:
 
     def _resolve(self, name: str) -> Target:
         if provided := self.provider_tools.get(name):
-            return Target(name, provided.tool, provided)
+            return Target(name, provided.tool, provided, self._catalog)
         ref, _, tool = name.rpartition("/")
         with _ending_the_call():
             package, prefix = self._owner(ref or name)
@@ -133,8 +161,9 @@ class Targets:
         return self._target(package, Tool(name, script=path, risk=risk))
 
     def _target(self, package: Package, tool: Tool) -> Target:
+        self._check_publisher(package)
         shelved = Shelved(self._catalog.shelf, package, tool.script or tool.folder)
-        return Target(f"{package.name}/{tool.name}", tool, shelved)
+        return Target(f"{package.name}/{tool.name}", tool, shelved, self._catalog)
 
 
 @contextlib.contextmanager

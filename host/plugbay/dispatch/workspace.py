@@ -16,9 +16,12 @@ from plugbay.calls import Document
 from plugbay.dispatch.inputs import check_document_limits
 from plugbay.journal.spool import DocumentWriter, Spool
 from plugbay.pool.worker import Watch
+from plugbay.redaction import Redactor
 from plugbay_abi.limits import CHUNK_BYTES
 from plugbay_abi.names import document_name_problem
 from plugbay_abi.values import encodable
+
+FOLDER_MODE = 0o755
 
 _MAX_DEPTH = 128
 
@@ -28,7 +31,9 @@ def fill(work: Path, documents: Sequence[Document], staging: Path, watch: Watch)
     for document in documents:
         path = staging / document.name
         (path if document.kind == "folder" else path.parent).mkdir(parents=True, exist_ok=True)
-        if document.kind == "link":
+        if document.kind == "folder":
+            path.chmod((document.mode or 0) | 0o700)
+        elif document.kind == "link":
             os.symlink(document.read_bytes(), path)
         elif document.kind == "file":
             with path.open("xb") as file:
@@ -46,13 +51,16 @@ def fill(work: Path, documents: Sequence[Document], staging: Path, watch: Watch)
 class Changes:
     """How a working directory differs from the documents that it was filled with."""
 
-    def __init__(self, given: Sequence[Document], spool: Spool, watch: Watch) -> None:
+    def __init__(
+        self, given: Sequence[Document], spool: Spool, watch: Watch, redactor: Redactor | None
+    ) -> None:
+        self._redactor = redactor
         self._unseen = {document.name: document for document in given}
         self._old_folders = {str(up) for name in self._unseen for up in Path(name).parents}
         self._spool = spool
         self._watch = watch
         self._documents: list[Document] = []
-        self._folders: list[str] = []
+        self._folders: dict[str, int] = {}
         self._skipped: list[str] = []
         self._size = 0
 
@@ -78,7 +86,9 @@ class Changes:
 
     def _entry(self, held: int, info: os.stat_result, name: str) -> None:
         old = self._unseen.get(name)
-        if document_name_problem(name) or name.count("/") > _MAX_DEPTH:
+        if self._redactor and not old and self._redactor.text(name) != name:
+            self._skipped.append(encodable(self._redactor.text(name)))
+        elif document_name_problem(name) or name.count("/") > _MAX_DEPTH:
             self._skipped.append(encodable(name))
         elif stat.S_ISREG(info.st_mode):
             self._unseen.pop(name, None)
@@ -87,8 +97,9 @@ class Changes:
             was_there = name in self._old_folders or (old and old.kind == "folder")
             if was_there:
                 self._unseen.pop(name, None)
-            if not self._folder(held, info, f"{name}/") and not was_there:
-                self._folders.append(name)
+            mode, is_empty = info.st_mode & 0o777, not self._folder(held, info, f"{name}/")
+            if not was_there and (is_empty or mode != FOLDER_MODE):
+                self._folders[name] = mode
         elif old and old.kind == "link" and _target(held, info) == old.read_bytes():
             del self._unseen[name]
         else:
@@ -102,7 +113,7 @@ class Changes:
                     return
                 file.seek(0)
             check_document_limits(len(self._documents) + 1, self._size + info.st_size)
-            writer = DocumentWriter(self._spool, name, None)
+            writer = DocumentWriter(self._spool, name, None, self._redactor)
             while chunk := file.read(min(CHUNK_BYTES, info.st_size + 1)):
                 self._size += len(chunk)
                 check_document_limits(0, self._size)

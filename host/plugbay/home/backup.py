@@ -10,6 +10,7 @@ import apsw
 
 from plugbay.errors import HomeError
 from plugbay.home import keys
+from plugbay.home.database import Database
 from plugbay.home.home import Home
 from plugbay_abi import folders
 
@@ -25,9 +26,11 @@ def write(home: Home, folder: Path, key_file: keys.KeyFile) -> None:
         raise HomeError("key_inside_home", message, "Name a file elsewhere, and keep it apart.")
     draft = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}")
     try:
-        key_file.store(home.id, home.key)
         draft.mkdir(mode=0o700, parents=True)
         with home.locks.exclusive("upkeep"):  # No prune may take a spool that the copy names.
+            with home.key() as key:
+                key_file.store(home.id, key)
+                _copy_database(home.catalog, draft)
             _copy(home, draft)
         draft.rename(folder)
         keys.sync(folder.parent)
@@ -38,15 +41,19 @@ def write(home: Home, folder: Path, key_file: keys.KeyFile) -> None:
 
 
 def _copy(home: Home, target: Path) -> None:
-    for database in (home.catalog, *home.tracks.values()):
-        with (
-            contextlib.closing(apsw.Connection(str(target / database.path.name))) as copy,
-            database.reading() as source,
-            copy.backup("main", source, "main") as backup,
-        ):
-            backup.step()
+    for database in home.tracks.values():
+        _copy_database(database, target)
     for name in ("spools", "packages", "data"):
         _copy_folder(home.path / name, target / name)
+
+
+def _copy_database(database: Database, target: Path) -> None:
+    with (
+        contextlib.closing(apsw.Connection(str(target / database.path.name))) as copy,
+        database.reading() as source,
+        copy.backup("main", source, "main") as backup,
+    ):
+        backup.step()
 
 
 def _copy_folder(source: Path, target: Path) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import apsw
@@ -10,7 +10,7 @@ import apsw
 from plugbay.errors import HomeError, JournalError
 from plugbay.home import database, keys, schema
 from plugbay.home.database import Database, Fuse
-from plugbay.home.keys import KeySource
+from plugbay.home.keys import KeyFile, KeySource
 from plugbay.home.locks import Locks
 from plugbay.home.sealing import KEY_BYTES, Sealer
 from plugbay_abi import folders
@@ -20,6 +20,10 @@ _FOLDERS = ("packages", "environments", "data", "hosts", "spools")
 
 
 class Home:
+    key_source: KeySource
+    _secret: bytes
+    _sources: Sequence[KeySource]
+
     def __init__(self, path: Path, sources: Sequence[KeySource]) -> None:
         self.path = path
         self.fuse = Fuse()
@@ -37,10 +41,36 @@ class Home:
     def sealer(self, purpose: str) -> Sealer:
         return Sealer(self._secret, purpose)
 
+    @contextlib.contextmanager
+    def key(self) -> Iterator[bytes]:
+        """The master key, which is not rotated meanwhile."""
+        with self.locks.exclusive("key"):
+            yield self._unlock()
+
     def keep_key(self, sources: Sequence[KeySource]) -> KeySource:
-        source = keys.keep(sources, self.path, self.id, self.key)
-        self.catalog.commit([[("UPDATE home SET key_source = ?", (source.name,))]])
+        with self.key() as key:
+            source = keys.keep(sources, self.path, self.id, key)
+            self.catalog.commit([[("UPDATE home SET key_source = ?", (source.name,))]])
         return source
+
+    def rotate_key(self, new_file: KeyFile | None) -> KeySource:
+        """Either key opens the home until the new one is safely kept, so a crash loses nothing."""
+        with self.key() as old:
+            if isinstance(self.key_source, KeyFile) and not new_file:
+                message = "this home's key is in a file that other homes may use too"
+                raise HomeError("key_exists", message, "Name a new file for the new key.")
+            key = os.urandom(KEY_BYTES)
+            seals = [Sealer(each, "master").seal(self._secret, self.id) for each in (old, key)]
+            self.catalog.commit([[("UPDATE home SET secret = ?, next_secret = ?", (*seals,))]])
+            if new_file:
+                self.key_source = keys.keep([new_file], self.path, self.id, key)
+                self._sources = [new_file]
+            elif not self.key_source.store(self.id, key, replace=True):
+                raise HomeError("no_key_source", f"the {self.key_source.name} took no new key")
+            sql = "UPDATE home SET secret = ?, next_secret = NULL, key_source = ?"
+            self.catalog.erase([[(sql, (seals[1], self.key_source.name))]])
+            self.catalog.shrink()
+        return self.key_source
 
     def is_alive(self, owner: int) -> bool:
         return owner == self.owner or self.locks.held_elsewhere(f"host {owner}")
@@ -77,23 +107,27 @@ class Home:
             for name in ("home", *TRACKS)
         )
         self.tracks = dict(zip(TRACKS, (local, cloud), strict=True))
-        self._unlock(sources)
+        self._sources = sources
+        with self.locks.exclusive("key"):
+            self._unlock()
         for folder in (*(self.path / name for name in _FOLDERS), *map(self.spools, TRACKS)):
             if not folder.exists():  # A copy made by other means may lack the empty ones.
                 folder.mkdir(mode=0o700, exist_ok=True)
                 keys.sync(folder.parent)
         self.scratch.mkdir()
 
-    def _unlock(self, sources: Sequence[KeySource]) -> None:
-        [(self.id, kept_in, sealed)] = self.catalog.query("SELECT * FROM home")
+    def _unlock(self) -> bytes:
+        """Returns the master key as it is now: another host may have rotated it."""
+        [(self.id, kept_in, *seals)] = self.catalog.query("SELECT * FROM home")
         problem = "key_missing", f"the key of {self.path} was not found; it was kept in: {kept_in}"
         # Asking the recorded source first spares most starts a slow search for a keyring.
-        for source in sorted(sources, key=lambda source: source.name != kept_in):
+        for source in sorted(self._sources, key=lambda source: source.name != kept_in):
             if key := source.load(self.id):
-                with contextlib.suppress(JournalError):
-                    self._secret = Sealer(key, "master").open(sealed, self.id)
-                    self.key, self.key_source = key, source
-                    return
+                for sealed in filter(None, seals):
+                    with contextlib.suppress(JournalError):
+                        self._secret = Sealer(key, "master").open(sealed, self.id)
+                        self.key_source = source
+                        return key
                 problem = "wrong_key", f"the key in the {source.name} does not open {self.path}"
         hint = "Unlock the keyring, set PLUGBAY_KEY_FILE, or run `plugbay key import FILE`."
         raise HomeError(*problem, hint)
@@ -118,7 +152,9 @@ def _create(path: Path, sources: Sequence[KeySource]) -> None:
     database.create(draft, schema.HOME)
     secret = Sealer(key, "master").seal(os.urandom(KEY_BYTES), home_id)
     with contextlib.closing(Database(draft, Fuse())) as catalog:
-        catalog.commit([[("INSERT INTO home VALUES (?, ?, ?)", (home_id, source.name, secret))]])
+        catalog.commit(
+            [[("INSERT INTO home VALUES (?, ?, ?, NULL)", (home_id, source.name, secret))]]
+        )
     draft.rename(path / "home.db")
     keys.sync(path)
 

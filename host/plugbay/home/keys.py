@@ -17,8 +17,11 @@ class KeySource(Protocol):
     def load(self, home_id: str) -> bytes | None:
         """None if the key is not here, or this source cannot be reached."""
 
-    def store(self, home_id: str, key: bytes) -> bool:
-        """False if this source cannot be reached, so that the next is tried."""
+    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
+        """False if this source cannot be reached, so that the next is tried.
+
+        `replace` is for a rotation, and must leave either the old key or the new.
+        """
 
     def path(self, home_id: str) -> Path | None:
         """The file that holds the key, if any: the sandbox must keep it out of sight."""
@@ -47,15 +50,15 @@ class KeyFile:
             raise HomeError("key_damaged", f"{self._path} is not a Plugbay key", hint)
         return key
 
-    def store(self, home_id: str, key: bytes) -> bool:
-        """Never replaces another key: that would lock its home for good."""
+    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
+        """Replaces another key only when told to: that could lock its home for good."""
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = self._path.with_name(f".{self._path.name}.{os.urandom(4).hex()}")
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
                 file.write(key.hex() + "\n")
             sync(draft)
-            os.link(draft, self._path)
+            (os.replace if replace else os.link)(draft, self._path)
         except FileExistsError:
             if self.load(home_id) != key:
                 message = f"{self._path} already holds another key"

@@ -22,7 +22,7 @@ class Locks:
     """
 
     def __init__(self, path: Path) -> None:
-        self._exclusive = threading.Lock()
+        self._exclusive: dict[str, threading.Lock] = {}
         self._fd = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         try:
             if os.fstat(self._fd).st_size < _BELL_BYTES:
@@ -47,7 +47,7 @@ class Locks:
     @contextlib.contextmanager
     def exclusive(self, name: str) -> Iterator[None]:
         """This one excludes other threads too."""
-        with self._exclusive:
+        with self._exclusive.setdefault(name, threading.Lock()):
             self._control(fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, name)
             try:
                 yield

@@ -1,18 +1,27 @@
 """Format 1 of a home's databases."""
 
 HOME = """
-    CREATE TABLE home (id TEXT NOT NULL, key_source TEXT NOT NULL, secret BLOB NOT NULL);
+    CREATE TABLE home (
+        id TEXT NOT NULL,
+        key_source TEXT NOT NULL,
+        secret BLOB NOT NULL,
+        next_secret BLOB  -- the same under a new master key, while that is being stored
+    );
     CREATE TABLE packages (
         seq INTEGER PRIMARY KEY AUTOINCREMENT,
         digest TEXT NOT NULL,
         name TEXT NOT NULL,
         version TEXT,
         folder TEXT NOT NULL,  -- empty once installed; else the working folder in development
-        environments TEXT NOT NULL,  -- the ids of its locks, with spaces between
+        environments TEXT NOT NULL,  -- the ids of its locks and built wheels, with spaces between
         sealed BLOB NOT NULL,
         UNIQUE (name, folder, digest)
     );
     CREATE TABLE skills (name TEXT, package TEXT, PRIMARY KEY (name, package)) WITHOUT ROWID;
+    CREATE TABLE vault (
+        kind TEXT NOT NULL, owner BLOB NOT NULL, name BLOB NOT NULL, sealed BLOB NOT NULL,
+        UNIQUE (kind, owner, name)
+    );
     CREATE TABLE fences (name BLOB PRIMARY KEY, generation INTEGER NOT NULL) WITHOUT ROWID
 """
 

@@ -142,11 +142,12 @@ class Journal:
         for row in page:
             scope = self._scopes[track, row.account]
             try:
-                ids = row.open_request(scope).spool, row.open_receipt(scope).spool
+                ids = row.open_request(scope).spools() + row.open_receipt(scope).spools()
             except JournalError:
                 continue  # A damaged row stays as evidence, for `verify` to report.
-            writes.append([*row.pruning(scope), ("DELETE FROM spools WHERE id IN (?, ?)", ids)])
-            files += [scope.spools / name for name in ids if name]
+            dropped = [("DELETE FROM spools WHERE id = ?", (name,)) for name in ids]
+            writes.append([*row.pruning(scope), *dropped])
+            files += [scope.spools / name for name in ids]
         count = sum(self._home.tracks[track].erase(writes))
         for file in files:
             file.unlink(missing_ok=True)
@@ -223,7 +224,7 @@ def _summary(scope: Scope, row: Row) -> Summary:
 
 
 def _open_call(scope: Scope, row: Row) -> None:
-    for head, parts, _ in (row.open_request(scope), row.open_receipt(scope)):
+    for head, parts, *_ in (row.open_request(scope), row.open_receipt(scope)):
         documents = [document.content for document in head.get("documents", ())]
         try:
             for blob in (*parts, *documents):

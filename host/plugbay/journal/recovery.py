@@ -38,16 +38,15 @@ def is_orphan(home: Home, row: Row) -> bool:
 
 
 async def settle(scope: Scope, row: Row) -> None:
-    approved = row.open_receipt(scope).head.get("approved")
     request = row.request(scope)
-    await rows.advance(scope, request, "running", interrupted(request, approved))
+    await rows.advance(scope, request, row, interrupted(request).after(row.open_receipt(scope)))
 
 
-def interrupted(request: Request, approved: bool | None) -> Outcome:
+def interrupted(request: Request) -> Outcome:
     """Store writes commit with a receipt, so only an outside effect can leave a doubt."""
     if request.outside_effects:
         status, hint = Status.UNKNOWN, "Check whether it took effect before you call it again."
     else:
         status, hint = Status.FAILED, "It had no effect. To run it again, use a new call id."
     error = CallError("interrupted", "the host stopped before this call had a receipt", hint)
-    return Outcome.of(status, error, approved=approved)
+    return Outcome.of(status, error)

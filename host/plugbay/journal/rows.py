@@ -12,7 +12,17 @@ from typing import Any, NamedTuple
 import orjson
 
 from plugbay import calls, flow
-from plugbay.calls import CallError, Document, Ended, Progress, Receipt, Request, Status, Stored
+from plugbay.calls import (
+    CallError,
+    Document,
+    Ended,
+    Progress,
+    Receipt,
+    Request,
+    Status,
+    Stored,
+    View,
+)
 from plugbay.flow import Write
 from plugbay.home.database import Mergeable
 from plugbay.home.schema import UNCOMMON
@@ -23,7 +33,7 @@ PRUNED = "pruned"
 COLUMNS = "seq, key, account, tool, at, status, owner, request, receipt"
 
 _INLINE_BYTES = 32 * 1024
-_NOTHING_YET = b"[{},[0,0,0],null]\n"
+_NOTHING_YET = b"[{},[0,0,0],null,null]\n"
 _JSON_OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_APPEND_NEWLINE
 _INSERTING = """INSERT INTO calls (key, account, tool, at, status, owner, request, receipt)
     VALUES {rows} ON CONFLICT DO NOTHING"""
@@ -33,13 +43,17 @@ _UPDATE = Mergeable(
     """UPDATE calls SET status = column1, owner = column2, receipt = column3
     FROM (VALUES {rows}) WHERE key = column4 AND status = column5""",
 )
+# A call can be pending many times, so the step is known by its sealed receipt.
+_UPDATE_STEP = "UPDATE calls SET status = ?, owner = ?, receipt = ? WHERE key = ? AND receipt = ?"
 # A request's JSON is these fields, by position. New ones go at the end.
 _KEPT = (
     *("conversation", "epoch", "stops", "version", "package", "digest", "risk"),
-    *("outside_effects", "timeout", "documents", "script"),
+    *("outside_effects", "timeout", "documents", "script", "grants", "by_model"),
 )
 _STREAMS = ("stdout", "stderr")
 _kept = operator.attrgetter(*_KEPT)
+# What each step of a call hands on to the next.
+_CARRIED = ("approved", "connected", "step", "answers")
 _NAMES = {status: status.value for status in Status}
 
 
@@ -52,6 +66,7 @@ class Outcome:
     frozen_records = b""
     spool: Spool | None = None
     store_writes: Write = ()
+    private: dict[str, Any] | None = None  # Sealed with the receipt, but no part of it.
 
     def __init__(self) -> None:
         self.details: dict[str, Any] = {}  # by the name of the receipt's field
@@ -66,6 +81,15 @@ class Outcome:
     @classmethod
     def ended_by(cls, ended: Ended, **details: Any) -> "Outcome":
         return cls.of(ended.status, ended.error, **details)
+
+    def after(self, earlier: "Unsealed | None") -> "Outcome":
+        """Add what the call's earlier steps hand on. A failure after a connection is `unknown`."""
+        if earlier:
+            self.details = {k: v for k, v in earlier.head.items() if k in _CARRIED} | self.details
+            self.private = (self.private or {}) | {"spools": earlier.spools()}
+        if self.details.get("connected") and self.status in (Status.FAILED, Status.CANCELLED):
+            self.status = Status.UNKNOWN
+        return self
 
     def receipt(self, request: Request) -> Receipt:
         return Receipt(request, self.status, self.value, records=self.records, **self.details)
@@ -83,8 +107,8 @@ async def insert(
     False if its key is taken. `claims` gets the sealed receipt first, to know the row by.
     """
     parts: Any = request.frozen_arguments, request.frozen_raw, request.frozen_records
-    if request.frozen_stdin:
-        parts += (request.frozen_stdin,)
+    if request.frozen_stdin or request.frozen_plan:
+        parts += request.frozen_stdin, request.frozen_plan
     payload, spool = _pack(scope, _kept(request), parts, spool)
     sealed = scope.sealer.seal(payload, _place("request", request))
     if outcome:
@@ -102,15 +126,25 @@ async def insert(
 
 
 async def advance(
-    scope: Scope, request: Request, was: str, outcome: Outcome, claims: list[bytes] | None = None
+    scope: Scope,
+    request: Request,
+    was: "Row | None",
+    outcome: Outcome,
+    claims: list[bytes] | None = None,
 ) -> bool:
-    """Commit a call's next status, with all that goes with it. False unless it `was` as said."""
+    """Commit a call's next status, with all that goes with it.
+
+    False unless the call still is as it `was` or, with None, is running.
+    """
     sealed, spool = _seal(scope, request, outcome)
     if claims is not None:
         claims.append(sealed)
     status = _NAMES[outcome.status]
-    change = status, scope.owner if status == "running" else None, sealed, request.key, was
-    write = [(_UPDATE, change), *outcome.store_writes]
+    change = status, scope.owner if status == "running" else None, sealed, request.key
+    update = (
+        (_UPDATE_STEP, (*change, was.sealed_receipt)) if was else (_UPDATE, (*change, "running"))
+    )
+    write = [update, *outcome.store_writes]
     if spool:
         return await _commit_with(spool, scope, write)
     return await flow.commit(scope.database, write)
@@ -130,23 +164,23 @@ def _seal(scope: Scope, request: Request, outcome: Outcome) -> tuple[bytes, Spoo
     parts: tuple[bytes, ...] = outcome.frozen_value, outcome.frozen_records, logs
     if "stdout" in head:
         head, parts = head | dict.fromkeys(_STREAMS), (*parts, head["stdout"], head["stderr"])
-    payload, spool = _pack(scope, head, parts, outcome.spool)
+    payload, spool = _pack(scope, head, parts, outcome.spool, outcome.private)
     return scope.sealer.seal(payload, _place("receipt", request, _NAMES[outcome.status])), spool
 
 
 def _pack(
-    scope: Scope, head: object, parts: Sequence[bytes], spool: Spool | None
+    scope: Scope, head: object, parts: Sequence[bytes], spool: Spool | None, private: object = None
 ) -> tuple[bytes, Spool | None]:
     layout: list[Any] = [*map(len, parts)]
     if sum(layout) > _INLINE_BYTES:
         spool = spool or Spool(scope)
         layout, parts = [spool.append(part) if part else 0 for part in parts], ()
-    line = orjson.dumps((head, layout, spool and spool.id), _to_json, _JSON_OPTIONS)
+    line = orjson.dumps((head, layout, spool and spool.id, private), _to_json, _JSON_OPTIONS)
     return b"".join((line, *parts)), spool
 
 
 def _to_json(value: object) -> object:
-    return (value.start, value.stop) if isinstance(value, Blob) else vars(value)
+    return (value.spool, value.start, value.stop) if isinstance(value, Blob) else vars(value)
 
 
 def _place(kind: str, call: "Request | Row", status: str = "") -> str:
@@ -157,6 +191,11 @@ class Unsealed(NamedTuple):
     head: dict[str, Any]
     parts: Sequence[bytes | Stored] = (b"", b"", b"")
     spool: str | None = None
+    private: dict[str, Any] | None = None
+
+    def spools(self) -> list[str]:
+        """Its own, and those of the call's earlier steps."""
+        return [*(self.private or {}).get("spools", ()), *filter(None, [self.spool])]
 
 
 class Row(NamedTuple):
@@ -189,8 +228,9 @@ class Row(NamedTuple):
         return Unsealed({"error": CallError("call_pruned", message, hint)})
 
     def request(self, scope: Scope) -> Request:
-        head, (arguments, raw, records, *stdin), _ = self.open_request(scope)
-        head["documents"] = tuple(head.get("documents", ()))
+        head, (arguments, raw, records, *more), *_ = self.open_request(scope)
+        stdin, plan = more or (b"", b"")
+        head.update({name: tuple(head.get(name, ())) for name in ("documents", "grants")})
         return Request(
             id=self.id,
             track=scope.track,
@@ -201,12 +241,13 @@ class Row(NamedTuple):
             frozen_arguments=arguments,
             frozen_raw=raw,
             frozen_records=records,
-            frozen_stdin=stdin[0] if stdin else b"",
+            frozen_stdin=stdin,
+            frozen_plan=plan,
             **head,
         )
 
     def receipt(self, scope: Scope, *, replayed: bool = False) -> Receipt:
-        head, parts, _ = self.open_receipt(scope)
+        head, parts, *_ = self.open_receipt(scope)
         value, records, logs, *streams = map(calls.load, parts)
         head.update(zip(_STREAMS, streams, strict=False), logs=logs.decode())
         return Receipt(
@@ -233,7 +274,7 @@ class Row(NamedTuple):
 
 def _unpack(scope: Scope, payload: bytes) -> Unsealed:
     line, _, rest = payload.partition(b"\n")
-    head, layout, spool = orjson.loads(line)
+    head, layout, spool, private = orjson.loads(line)
     if isinstance(head, list):
         head = dict(zip(_KEPT, head, strict=False))
     parts: list[bytes | Stored] = []
@@ -242,17 +283,19 @@ def _unpack(scope: Scope, payload: bytes) -> Unsealed:
             parts.append(rest[:entry])
             rest = rest[entry:]
         else:
-            parts.append(Blob(scope, spool, *entry))
+            parts.append(Blob(scope, *entry))
     if head.get("error"):
         head["error"] = CallError(**head["error"])
+    if "view" in head:
+        head["view"] = View(**head["view"])
     if "progress" in head:
         head["progress"] = [Progress(**report) for report in head["progress"]]
     if "documents" in head:
         head["documents"] = [
-            Document(**entry | {"content": Blob(scope, spool, *entry["content"])})
+            Document(**entry | {"content": Blob(scope, *entry["content"])})
             for entry in head["documents"]
         ]
-    return Unsealed(head, parts, spool)
+    return Unsealed(head, parts, spool, private)
 
 
 def find(scope: Scope, key: str) -> Row | None:
@@ -271,4 +314,5 @@ def find_in(scope: Scope, call_id: str, conversation: str | None) -> Row | None:
 
 def pending(scope: Scope) -> list[Row]:
     sql = f"SELECT {COLUMNS} FROM calls WHERE {UNCOMMON} AND status = 'pending' AND account = ?"
+    sql += " ORDER BY seq"
     return [Row(*values) for values in scope.database.query(sql, scope.account)]

@@ -17,6 +17,7 @@ from plugbay.calls import Document
 from plugbay.home import keys
 from plugbay.home.home import Home
 from plugbay.journal.scopes import Scope
+from plugbay.redaction import Redactor, Stream
 
 _CHUNK_BYTES = 128 * 1024
 _LENGTH = struct.Struct("<I")
@@ -95,7 +96,10 @@ class Spool:
 
 
 class DocumentWriter:
-    def __init__(self, spool: Spool, name: str, media_type: str | None) -> None:
+    def __init__(
+        self, spool: Spool, name: str, media_type: str | None, redactor: Redactor | None = None
+    ) -> None:
+        self._redacting = Stream(redactor) if redactor else None
         spool.has_documents = True
         self._spool = spool
         self._name = name
@@ -105,11 +109,16 @@ class DocumentWriter:
         self._hash = hashlib.sha256()
 
     def write(self, chunk: bytes) -> None:
+        self._append(self._redacting.feed(chunk) if self._redacting else chunk)
+
+    def _append(self, chunk: bytes) -> None:
         self._size += len(chunk)
         self._hash.update(chunk)
         self._spool.append(chunk)
 
     def finish(self, **traits: Any) -> Document:
+        if self._redacting:
+            self._append(self._redacting.finish())
         content, digest = self._spool.since(self._start), self._hash.hexdigest()
         return Document(self._name, self._media_type, self._size, digest, content, **traits)
 

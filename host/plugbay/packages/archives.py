@@ -34,7 +34,7 @@ class _Entry(NamedTuple):
 
 def unpack(archive: Path, target: Path) -> None:
     if archive.stat().st_size > MAX_BYTES:
-        raise _too_large()
+        raise too_large()
     try:
         with archive.open("rb") as file:
             is_zip = file.read(2) == b"PK" and zipfile.is_zipfile(file)
@@ -57,7 +57,7 @@ def _unpack_zip(file: IO[bytes], target: Path) -> None:
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_BYTES:
-            raise _too_large()
+            raise too_large()
         _write((_zip_entry(archive, member) for member in members), target)
 
 
@@ -100,7 +100,7 @@ def _write(entries: Iterable[_Entry], root: Path) -> None:
     for count, entry in enumerate(entries, 1):
         size += entry.size
         if count > MAX_FILES or size > MAX_BYTES:
-            raise _too_large()
+            raise too_large()
         path = root / _checked(entry.name)
         if "__MACOSX" in path.relative_to(root).parts:
             continue
@@ -140,6 +140,6 @@ def _refusal(name: str, problem: str) -> PackageError:
     return PackageError("invalid_package", f"the archive's entry {name[:200]!r} {problem}")
 
 
-def _too_large() -> PackageError:
+def too_large() -> PackageError:
     message = f"the archive unpacks to over {MAX_FILES:,} files or {MAX_BYTES // MIB:,} MiB"
     return PackageError("too_large", message, "Leave out what the package does not need.")

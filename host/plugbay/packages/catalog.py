@@ -1,5 +1,7 @@
 """Which packages a home has, and what a name refers to."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import orjson
@@ -61,9 +63,10 @@ class Catalog:
 
     def add(self, package: Package) -> None:
         folder = package.source if package.development else ""
-        sealed = self._sealer.seal(orjson.dumps(package), _place(package.name, package.digest))
-        locks = " ".join(set(map(environments.lock_id, package.locks.values())))
-        row = package.digest, package.name, package.version, folder, locks, sealed
+        texts = set(package.locks.values())
+        built = [wheel for text in texts for wheel in environments.built_wheels(text)]
+        locks = " ".join([*map(environments.lock_id, texts), *built])
+        row = package.digest, package.name, package.version, folder, locks, self._sealed(package)
         names = {name for skill in package.skills for name in skill.names()}
         write = [
             (_ADD, row),
@@ -73,6 +76,24 @@ class Catalog:
         if not self._home.catalog.commit([write])[0]:
             raise version_conflict(package)
         self._home.locks.ring()
+
+    def update(self, package: Package, change: Callable[[Package], Package]) -> Package:
+        """Change its entry as it is now, keeping its place among the versions."""
+        with self.changing():
+            package = change(self.current(package) or package)
+            sql = "UPDATE packages SET sealed = ? WHERE name = ? AND digest = ? AND version IS ?"
+            row = self._sealed(package), package.name, package.digest, package.version
+            self._home.catalog.commit([[(sql, row)]])
+        self._home.locks.ring()
+        return package
+
+    def current(self, package: Package) -> Package | None:
+        where = "name = ? AND digest = ? AND version IS ?"
+        return next(iter(self._select(where, package.name, package.digest, package.version)), None)
+
+    def changing(self) -> AbstractContextManager[None]:
+        """Held from reading an entry to writing it, so that no revocation is lost."""
+        return self._home.locks.exclusive("catalog")
 
     def remove(self, packages: list[Package]) -> None:
         sql = "DELETE FROM packages WHERE name = ? AND digest = ? AND version IS ?"
@@ -86,6 +107,9 @@ class Catalog:
             return {name for row in rows for names in row for name in names.split()}
 
         self.shelf.sweep(wanted)
+
+    def _sealed(self, package: Package) -> bytes:
+        return self._sealer.seal(orjson.dumps(package), _place(package.name, package.digest))
 
     def _select(self, where: str, *values: Any) -> list[Package]:
         sql = f"SELECT name, digest, sealed FROM packages WHERE {where} ORDER BY seq"

@@ -2,20 +2,30 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 from plugbay.errors import PackageError
 from plugbay.packages.model import Package
 from plugbay_abi import folders
 
-_PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
-_PYTHON_TAG = hashlib.sha256(f"{_PYTHON}\n{sys.version}".encode()).hexdigest()[:12]
+PYTHON = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
+_INTERPRETER_TAG = hashlib.sha256(f"{PYTHON}\n{sys.version}".encode()).hexdigest()[:12]
 _WHEELS = "wheels"
+_BUILT = "# built: "
+_MOST_BUILDS = 20
 _finding_uv = threading.Lock()  # It uses sysconfig, whose first use is not safe among threads.
+
+
+class Unbuilt(NamedTuple):
+    requirement: str
+    constraints: str
 
 
 def lock_id(lock: str) -> str:
@@ -24,7 +34,7 @@ def lock_id(lock: str) -> str:
 
 def folder_name(lock: str) -> str:
     """Includes the interpreter, so a home that moves builds its environments again."""
-    return f"{lock_id(lock)}-{_PYTHON_TAG}"
+    return f"{lock_id(lock)}-{_INTERPRETER_TAG}"
 
 
 def pinned(lock: str) -> list[str]:
@@ -32,29 +42,75 @@ def pinned(lock: str) -> list[str]:
     return [line.split()[0] for line in lock.splitlines() if line[:1].isalnum()]
 
 
-def resolve(package: Package, place: str, root: Path, scratch: Path) -> str:
+def built_wheels(lock: str) -> list[str]:
+    """The SHA-256 of each wheel that was built for it."""
+    return [line.removeprefix(_BUILT) for line in lock.splitlines() if line.startswith(_BUILT)]
+
+
+def resolve(
+    package: Package, place: str, root: Path, scratch: Path, build_wheel: Callable[[Unbuilt], Path]
+) -> str:
     """The lock: every distribution needed, with its version and hashes."""
     if not (entries := package.requirements(place)):
         return ""
     requirements = "\n".join(_requirement(entry, root) for entry in entries)
-    wheels = _carried(package, place, root)
+    carried = _carried(package, place, root)
+    built: dict[str, Path] = {}
     command = ["pip", "compile", "-", "--generate-hashes", "--no-header", "--no-annotate"]
-    lock = _uv_with_wheels([*command, "--python", _PYTHON], requirements, wheels, scratch)
+    command += ["--python", PYTHON]
+    while True:
+        try:
+            lock = _uv_with_wheels(command, requirements, [*carried, *built.values()], scratch)
+            break
+        except PackageError as error:
+            wanted = _without_wheel(error.message)
+            if not wanted or wanted in built or len(built) == _MOST_BUILDS:
+                raise
+            constraints = re.sub(r"\[.*?\]", "", requirements)
+            built[wanted] = build_wheel(Unbuilt(wanted, constraints))
     if any(" @ " in line or line.startswith("-") for line in lock.splitlines()):
         raise _refusal("a dependency comes from a URL or a path")
-    # A carried wheel may share its name with one on the index, so it must set the lock apart.
-    for wheel in wheels:
-        with wheel.open("rb") as file:
-            lock += f"# carried: {hashlib.file_digest(file, 'sha256').hexdigest()}\n"
-    return lock
+    # Such a wheel may share its name with one on the index, so it must set the lock apart.
+    lock += "".join(f"# carried: {file_digest(wheel)}\n" for wheel in carried)
+    return lock + "".join(f"{_BUILT}{file_digest(wheel)}\n" for wheel in built.values())
 
 
-def build(package: Package, place: str, root: Path, target: Path) -> None:
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sources(scratch: Path) -> dict[str, list[str]]:
+    """The host's indexes and folders of links, by uv's option for each."""
+    command = ["pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--no-header"]
+    found = defaultdict(list)
+    for line in _uv([*command, "--python", PYTHON], scratch).splitlines():
+        option, _, value = line.partition(" ")
+        found[option].append(value)
+    return found
+
+
+def uv_program() -> str:
+    import uv
+
+    with _finding_uv:
+        return uv.find_uv_bin()
+
+
+def _without_wheel(message: str) -> str | None:
+    """What uv says has only source, with the versions that would do."""
+    if named := re.search(r"Wheels are required for `([\w.-]+)`", message):
+        versions = rf"(?<![\w.-]){re.escape(named[1])}([<>=!~][^ ]*) ha(?:s|ve) no usable wheels"
+        return named[1] + (found[1] if (found := re.search(versions, message)) else "")
+    return None
+
+
+def build(package: Package, place: str, root: Path, built: list[Path], target: Path) -> None:
     def create() -> None:
         # Anew for each attempt: uv runs the interpreter, which would load half-installed wheels.
         folders.remove(target)
         _uv(
-            ["venv", "--relocatable", "--no-project", "--python", _PYTHON, str(target)],
+            ["venv", "--relocatable", "--no-project", "--python", PYTHON, str(target)],
             target.parent,
         )
 
@@ -63,9 +119,9 @@ def build(package: Package, place: str, root: Path, target: Path) -> None:
         return
     command = ["pip", "install", "--requirements", "-", "--require-hashes", "--no-deps"]
     command += ["--link-mode", "copy", "--no-compile", "--python", str(target)]
-    _uv_with_wheels(command, lock, _carried(package, place, root), target.parent, create)
+    _uv_with_wheels(command, lock, _carried(package, place, root) + built, target.parent, create)
     # uv would compile with the new interpreter, which runs the wheels' .pth files unconfined.
-    compiler = [_PYTHON, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
+    compiler = [PYTHON, "-I", "-S", "-m", "compileall", "-qq", "-j0", "-x", "/tests?/"]
     compiler += ["--invalidation-mode", "unchecked-hash", "-f", str(target / "lib")]
     subprocess.run(compiler, capture_output=True, check=False)
 
@@ -132,18 +188,14 @@ def _uv_with_wheels(
 
 
 def _uv(arguments: list[str], scratch: Path, stdin: str = "") -> str:
-    import uv
-
-    with _finding_uv:
-        program = uv.find_uv_bin()
     # Run outside the package, so that the index is the host's and never from a uv.toml in it.
-    command = [program, *arguments, "--no-python-downloads", "--color", "never"]
+    command = [uv_program(), *arguments, "--no-python-downloads", "--color", "never"]
     done = subprocess.run(command, input=stdin, cwd=scratch, capture_output=True, text=True)
     if done.returncode != 0:
         raise PackageError(
             "dependencies_failed",
             f"uv could not prepare the dependencies: {' '.join(done.stderr.split())[-1500:]}",
-            "Only wheels are installed. Check the names and versions, or carry wheels in wheels/.",
+            "Check the names and versions, or carry wheels in wheels/.",
         )
     return done.stdout
 

@@ -56,13 +56,16 @@ def export(address: Address, scratch: Path, target: Path) -> None:
     (repository / "info/attributes").write_text(_AS_COMMITTED)
     inside = [f"--git-dir={repository}"]
     wanted = ["--no-tags", "--", address.url, address.revision]
+    commit = "FETCH_HEAD"
     try:
         _run(address, [*inside, "fetch", "--depth=1", *wanted])
     except PackageError as error:
-        if "shallow" not in error.message:  # which a plain web server cannot do
+        if re.fullmatch("[0-9a-f]{7,64}", address.revision):  # No server looks up a short hash.
+            commit, wanted = address.revision, ["--", address.url, "refs/heads/*:refs/heads/*"]
+        elif "shallow" not in error.message:  # which a plain web server cannot do
             raise
         _run(address, [*inside, "fetch", *wanted])
-    folder = f"FETCH_HEAD:{address.folder}"
+    folder = f"{commit}:{address.folder}"
     _run(address, [*inside, "ls-tree", folder])
     with _start([*inside, "archive", "--format=tar", folder], subprocess.PIPE) as git:
         assert git.stdout is not None
@@ -96,5 +99,5 @@ def _check(address: Address, git: "subprocess.Popen[bytes]") -> None:
     said = " ".join(git.communicate()[1].decode(errors="replace").split())[-1000:]
     if git.returncode != 0:
         message = f"git could not fetch {address.origin}: {_CREDENTIALS.sub('', said)}"
-        hint = "Write URL, URL@REVISION or URL#subdirectory=FOLDER. Download an archive first."
+        hint = "Write URL, URL@REVISION or URL#subdirectory=FOLDER. The URL must be a repository's."
         raise PackageError("fetch_failed", message, hint)

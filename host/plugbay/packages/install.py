@@ -4,18 +4,26 @@ import contextlib
 import hashlib
 import math
 import os
+import re
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from plugbay.errors import PackageError, PlugbayError
 from plugbay.packages import sources, tree
 from plugbay.packages.catalog import Catalog, version_conflict
-from plugbay.packages.model import LIMIT_CAPS, Limits, Package, Permissions, Tool
+from plugbay.packages.environments import Unbuilt
+from plugbay.packages.model import LIMIT_CAPS, Limits, Package, Tool
+from plugbay.packages.permissions import Permissions
 from plugbay.packages.shelf import Shelved
 from plugbay.packages.sources import Source
 from plugbay.packages.tree import Tree
 from plugbay.validation import SchemaError, Validator
+
+if TYPE_CHECKING:
+    from plugbay.packages.packing import Packed
 
 Grant = bool | Callable[[Package], bool]
 OnStep = Callable[[str], None]
@@ -29,6 +37,7 @@ class Choices:
     requirements: tuple[str, ...] = ()
     allow: Permissions = field(default_factory=Permissions)
     limits: Mapping[str, float] = field(default_factory=dict)
+    unattended: bool | None = None
     development: bool = False
 
 
@@ -38,6 +47,8 @@ class Installer:
     catalog: Catalog
     read: Callable[[Path], Package | None]
     describe: Callable[[Package], dict[str, Tool]]  # Loads the tools in the sandbox.
+    build_wheel: Callable[[Package, Unbuilt, Path], Path]
+    check_publisher: Callable[[Package], None]
 
     def install(
         self, given: str | os.PathLike[str], choices: Choices, on_step: OnStep | None
@@ -52,11 +63,25 @@ class Installer:
                     return snapshot
                 on_step("Copying")
                 package, copy = self._copy(source, files, staging, choices.development)
+                if files.signature and not choices.development:
+                    package = _verified(package, files.signature)
                 return self._prepare(package, copy, choices, on_step)
         except OSError as error:
             raise PackageError("install_failed", f"cannot install it: {error}") from error
         finally:
             self.catalog.sweep()
+
+    def pack(self, folder: Path, out: Path, key: Path | None, overwrite: bool) -> "Packed":
+        from plugbay.packages import packing
+
+        try:
+            with self.catalog.shelf.staging() as staging:
+                source = sources.obtain(folder, staging)
+                packing.leave_out_earlier_packs(files := self._files(source))
+                package, copy = self._copy(source, files, staging, False)
+                return packing.write(package, copy, out, key, overwrite)
+        except OSError as error:
+            raise PlugbayError("not_saved", f"cannot pack {folder}: {error}") from error
 
     def _stored(self, given: object, holds: contextlib.ExitStack) -> Source | None:
         """`name@version` means an installed package, which then needs no source."""
@@ -102,16 +127,31 @@ class Installer:
         from plugbay.packages import locking, undeclared
 
         shelf, earlier = self.catalog.shelf, self._earlier_install(package)
-        package = _capped(_chosen(package, choices, earlier))
-        on_step("Resolving dependencies")
-        package = locking.lock(package, earlier, copy, copy.parents[1])
-        shelved = Shelved(shelf, package)
+        package = self._of_the_same_publisher(package, earlier)
+        self.check_publisher(package)
+        previous = earlier or self._updated_by(package)
+        package = _capped(_chosen(_continuing(package, previous), choices, earlier))
+        package = _granted(package, choices, None if earlier else previous)
+        if previous and (dropped := [each for each in previous.added if each not in package.added]):
+            note = f"{previous.ref} was installed with {', '.join(dropped)}, and this one is not"
+            package = package if earlier else replace(package, notes=(note, *package.notes))
+        shelved = Shelved(shelf, replace(package, locks={"": ""}))
         with contextlib.ExitStack() as holds:
             holds.callback(shelved.release)
+            scratch = copy.parents[1]
             if not tree.is_intact(shelved.root, package.digest):
                 shelf.discard(shelved.files.path)
                 # Scripts copy templates with their modes, and then write to the copies.
                 shelf.publish(copy.parent, shelved.files, keep_modes=package.has_scripts)
+
+            def build_wheel(unbuilt: Unbuilt) -> Path:
+                on_step(f"Building {unbuilt.requirement} in the sandbox")
+                wheel = self.build_wheel(package, unbuilt, Path(tempfile.mkdtemp(dir=scratch)))
+                holds.callback((kept := shelf.keep_wheel(wheel)).release)
+                return kept.path / wheel.name
+
+            on_step("Resolving dependencies")
+            package = locking.lock(package, earlier, shelved.root, scratch, build_wheel)
             on_step("Installing dependencies")
             package = holds.enter_context(locking.built(shelf, package))
             on_step("Loading its tools in the sandbox")
@@ -119,8 +159,34 @@ class Installer:
             _check_schemas(package)
             on_step("Reading its scripts")
             package = replace(package, notes=(*undeclared.notes(shelf, package), *package.notes))
+            return self._add(package, earlier)
+
+    def _add(self, package: Package, earlier: Package | None) -> Package:
+        with self.catalog.changing():  # All that was checked could have changed meanwhile.
+            self._of_the_same_publisher(package, earlier)
+            if earlier and (now := self.catalog.current(earlier)):
+                revoked = earlier.granted - now.granted
+                package = replace(package, granted=package.granted - revoked)
             self.catalog.add(package)
         return package
+
+    def _of_the_same_publisher(self, package: Package, earlier: Package | None) -> Package:
+        if earlier and not package.publisher:  # The same content, so its signature still holds.
+            package = replace(package, publisher=earlier.publisher)
+        for other in [] if package.development else self.catalog.installed(package.name):
+            if other.publisher and other.publisher != package.publisher:
+                signer = f"by {package.publisher}" if package.publisher else "by nobody"
+                message = f"{other.ref} is signed by {other.publisher}, and this one {signer}"
+                hint = f"If its publisher really changed, first run `plugbay remove {other.name}`."
+                raise PackageError("publisher_changed", message, hint)
+        return package
+
+    def _updated_by(self, package: Package) -> Package | None:
+        """The last version, if this one comes from the same publisher or the same place."""
+        for other in reversed([] if package.development else self.catalog.installed(package.name)):
+            if other.publisher or package.source in (other.source, *other.other_sources):
+                return other
+        return None
 
     def _earlier_install(self, package: Package) -> Package | None:
         for other in [] if package.development else self.catalog.installed(package.name):
@@ -131,27 +197,54 @@ class Installer:
         return None
 
 
+def _verified(package: Package, signature: str) -> Package:
+    from plugbay.packages import signatures
+
+    with open(signature, "rb") as file:
+        return replace(package, publisher=signatures.verify(package, file.read(4096)))
+
+
+def _continuing(package: Package, previous: Package | None) -> Package:
+    """With no version, its store and PLUGIN_DATA go by its first source."""
+    if previous is None:
+        return package
+    first, *others = dict.fromkeys((previous.source, *previous.other_sources, package.source))
+    return replace(package, source=first, other_sources=tuple(others))
+
+
+def _library(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[\s<>=!~\[;]", requirement.strip())[0]).lower()
+
+
 def _chosen(package: Package, choices: Choices, earlier: Package | None) -> Package:
     kept = earlier or package
-    granted = kept.granted | _grantable(choices.allow)
-    asked = _grantable(package.permissions)
-    if choices.development:
-        granted = Permissions(store=asked.store)
-    elif granted | asked != granted:
-        agreed = choices.grant(package) if callable(choices.grant) else choices.grant
-        granted |= asked if agreed else Permissions()
     return replace(
         package,
-        source=kept.source,  # Its store and PLUGIN_DATA may go by it.
-        added=tuple(dict.fromkeys(kept.added + choices.requirements)),
+        added=tuple({_library(each): each for each in kept.added + choices.requirements}.values()),
         permissions=kept.permissions | choices.allow,
-        granted=granted,
+        granted=kept.granted,
+        unattended=kept.unattended,
         limits=replace(kept.limits, **_checked(choices.limits)),
     )
 
 
-def _grantable(asked: Permissions) -> Permissions:
-    return replace(asked, network=(), secrets=())
+def _granted(package: Package, choices: Choices, previous: Package | None) -> Package:
+    """Nobody is asked again for what the version that this one updates was granted."""
+    asked = package.permissions
+    if choices.development:
+        return replace(package, granted=Permissions(store=asked.store))
+    if previous and choices.grant and not package.granted:
+        inherited = asked - (asked - previous.granted)
+        package = replace(package, granted=inherited, unattended=previous.unattended)
+    granted = package.granted | choices.allow
+    if asked - granted:
+        shown = replace(package, granted=granted)
+        granted |= asked if _agrees(choices.grant, shown) else Permissions()
+    return package.granting(granted, choices.unattended)
+
+
+def _agrees(grant: Grant, package: Package) -> bool:
+    return (grant(package) if callable(grant) else grant) is True
 
 
 def _checked(limits: Mapping[str, float]) -> dict[str, int]:
@@ -168,8 +261,6 @@ def _checked(limits: Mapping[str, float]) -> dict[str, int]:
 def _capped(package: Package) -> Package:
     asked, caps = vars(package.limits), vars(LIMIT_CAPS)
     notes = [f"{name} is capped at {caps[name]}" for name in asked if asked[name] > caps[name]]
-    if package.permissions.network or package.permissions.secrets:
-        notes.append("this version of Plugbay grants no network access and no secrets")
     limits = Limits(**{name: min(asked[name], caps[name]) for name in asked})
     return replace(package, limits=limits, notes=(*package.notes, *notes))
 

@@ -5,13 +5,14 @@ note, so that one skill's trouble does not keep the others out.
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from plugbay.errors import PackageError
 from plugbay.packages import environments
+from plugbay.packages.environments import Unbuilt
 from plugbay.packages.model import Package
 from plugbay.packages.shelf import Shelf, Shelved
 
@@ -19,16 +20,24 @@ from plugbay.packages.shelf import Shelf, Shelved
 _BUILT_AT_INSTALL = 60  # distributions
 
 
-def lock(package: Package, earlier: Package | None, root: Path, scratch: Path) -> Package:
+def lock(
+    package: Package,
+    earlier: Package | None,
+    root: Path,
+    scratch: Path,
+    build_wheel: Callable[[Unbuilt], Path],
+) -> Package:
     known: dict[tuple[str, ...], str | PackageError] = {}
     if earlier:
         known = {earlier.requirements(place): lock for place, lock in earlier.locks.items()}
     if package.requirements("") not in known:
-        known[package.requirements("")] = environments.resolve(package, "", root, scratch)
+        known[package.requirements("")] = environments.resolve(
+            package, "", root, scratch, build_wheel
+        )
 
     def attempt(place: str) -> str | PackageError:
         try:
-            return environments.resolve(package, place, root, scratch)
+            return environments.resolve(package, place, root, scratch, build_wheel)
         except PackageError as error:
             return error
 
@@ -69,4 +78,4 @@ def built(shelf: Shelf, package: Package) -> Iterator[Package]:
 
 def _note(place: str, error: PackageError) -> str:
     where = "" if place == "." else f"{place}: "
-    return f"{where}its requirements are not installed: {error.message[:400]}"
+    return f"{where}its requirements are not installed: {' '.join(error.message.split())[:600]}"

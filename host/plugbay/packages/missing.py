@@ -59,15 +59,13 @@ _DEBIAN_PACKAGES = {
 }
 
 
-def install_again(package: Package, *options: str) -> str:
-    what = package.source if package.development else package.ref
-    return f"`{shlex.join(['plugbay', 'install', what, *options])}`"
-
-
 def import_hint(package: Package, modules: Iterable[str]) -> str:
     names = [_DISTRIBUTIONS.get(module, module.replace("_", "-")) for module in modules]
+    if package.development:
+        return f"Check the library's name, then add {', '.join(names)} to its requirements.txt."
     options = [word for name in names for word in ("--with", name)]
-    return f"Check the library's name, then run {install_again(package, *options)}."
+    command = shlex.join(["plugbay", "install", package.ref, *options])
+    return f"Check the library's name, then run `{command}`."
 
 
 def is_mentioned(module: str, text: str) -> bool:
@@ -79,4 +77,4 @@ def program_hint(program: str) -> str:
     if found := shutil.which(program):
         return f"The sandbox does not show {found}. Install it under /usr or /usr/local."
     name = shlex.quote(_DEBIAN_PACKAGES.get(program, program))
-    return f"Install it for the whole system: on Debian or Ubuntu, try `sudo apt install {name}`."
+    return f"Install it for the whole system. If apt has it, that is `sudo apt install {name}`."

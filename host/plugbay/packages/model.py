@@ -1,12 +1,14 @@
 """What a package and its tools are, whatever format they came in."""
 
 import hashlib
+import shlex
 from collections.abc import Callable, Container
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from plugbay.calls import Request
+from plugbay.calls import Plan, Request
+from plugbay.packages.permissions import Permissions
 from plugbay.validation import Schema
 
 
@@ -27,27 +29,6 @@ SCRIPT_INPUT = {
     },
     "additionalProperties": False,
 }
-
-
-@dataclass(frozen=True)
-class Permissions:
-    store: bool = False
-    network: tuple[str, ...] = ()
-    secrets: tuple[str, ...] = ()
-    shared_memory: bool = False
-
-    def names(self) -> list[str]:
-        flags = [name for name in ("store", "shared_memory") if getattr(self, name)]
-        network = [f"network {to}" for to in self.network]
-        return flags + network + [f"secret {name}" for name in self.secrets]
-
-    def __or__(self, other: "Permissions") -> "Permissions":
-        return Permissions(
-            self.store or other.store,
-            tuple(dict.fromkeys(self.network + other.network)),
-            tuple(dict.fromkeys(self.secrets + other.secrets)),
-            self.shared_memory or other.shared_memory,
-        )
 
 
 @dataclass(frozen=True)
@@ -83,11 +64,15 @@ class Skill:
 
 @dataclass(frozen=True)
 class ProviderTool:
-    """A trusted tool that runs in the host's process. Its `tool.name` is `provider/tool`."""
+    """A trusted tool that runs in the host's process. Its `tool.name` is `provider/tool`.
+
+    `plan` is called at admission, and must change nothing. Its result is frozen with the call.
+    """
 
     tool: Tool
     function: Callable[[Request], Any]
     outside_effects: bool = True
+    plan: Callable[[Request], Plan] | None = None
 
 
 @dataclass(frozen=True)
@@ -111,17 +96,20 @@ class Package:
     description: str = ""
     tools: dict[str, Tool] = field(default_factory=dict)
     dependencies: tuple[str, ...] = ()
-    permissions: Permissions = Permissions()
+    permissions: Permissions = field(default_factory=Permissions)
     limits: Limits = Limits()
     notes: tuple[str, ...] = ()  # Departures from its format that did not stop the install.
     skills: tuple[Skill, ...] = ()
     needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     digest: str = ""
-    source: str = ""
+    source: str = ""  # The first place that it, or a version that it updates, came from.
+    other_sources: tuple[str, ...] = ()
     locks: dict[str, str] = field(default_factory=dict, repr=False)  # by place; "" is the rest
     added: tuple[str, ...] = ()  # Requirements from the person who installed it.
-    granted: Permissions = Permissions()
+    granted: Permissions = field(default_factory=Permissions)
+    unattended: bool = False  # Its network and secret grants do not make its calls `high`.
+    publisher: str = ""  # The key that signed it.
     development: bool = False
 
     @property
@@ -140,6 +128,17 @@ class Package:
     @property
     def has_scripts(self) -> bool:
         return bool(self.skills) or any(tool.script for tool in self.tools.values())
+
+    def risk_of(self, tool: Tool) -> str:
+        reaches_out = self.granted.network or self.granted.secrets
+        return "high" if reaches_out and not self.unattended else tool.risk
+
+    def granting(self, granted: Permissions, unattended: bool | None) -> "Package":
+        """What was allowed unattended says nothing about a wider reach."""
+        more = granted - self.granted
+        if unattended is None:
+            unattended = self.unattended and not (more.network or more.secrets)
+        return replace(self, granted=granted, unattended=unattended)
 
     def place_of(self, path: str) -> str:
         """The place whose lock serves `path`."""
@@ -171,6 +170,10 @@ class Package:
 def _nearest(path: str, places: Container[str]) -> str | None:
     upwards = map(str, (PurePosixPath(path), *PurePosixPath(path).parents))
     return next((place for place in upwards if place in places), None)
+
+
+def grant_hint(package: Package, *names: str) -> str:
+    return f"To allow it, run `{shlex.join(['plugbay', 'grant', package.ref, *names])}`."
 
 
 def limit_hint(name: str) -> str:

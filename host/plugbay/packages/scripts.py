@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,15 +19,25 @@ _BY_SUFFIX = {
     **dict.fromkeys((".sh", ".bash"), "bash"),
     **dict.fromkeys((".js", ".mjs", ".cjs"), "node"),
 }
+_REVIEWED_BYTES = 1024 * 1024
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
 
 
 @dataclass(frozen=True)
 class Launch:
     command: list[str]
-    folder: str
+    path: list[str]  # What Python searches before its own folders. "." is the working directory.
     own_modules: list[str]
     source: Path | None  # None for a module of a library.
+
+    def text(self) -> str:
+        """For a person to review."""
+        if self.source is None:
+            return f"{' '.join(self.command)}, from Python or one of the skill's libraries"
+        with self.source.open("rb") as file:
+            text = file.read(_REVIEWED_BYTES).decode(errors="backslashreplace")
+            more = "\nNOT SHOWN: the rest of the script" if file.read(1) else ""
+        return f"{self.source}\n\n{text}{more}"
 
 
 def locate(root: Path, folder: str, script: str) -> str:
@@ -59,9 +70,11 @@ def plan(root: Path, script: str, skill_folder: str) -> Launch:
     if path.name.startswith(MODULE) and not path.exists():
         module = path.name.removeprefix(MODULE)
         own = _own_modules(path.parent, root / skill_folder)
-        file = path.parent / f"{module.replace('.', '/')}.py"
-        source = file if file.is_file() else None
-        return Launch(["python", "-m", module], str(path.parent), own, source)
+        files = (path.parent / (module.replace(".", "/") + end) for end in ("/__main__.py", ".py"))
+        source = next(filter(Path.is_file, files), None)
+        # Input files are importable by `-m pytest`, but must not stand in for a skill's imports.
+        search = [str(path.parent)] if source else [".", str(path.parent)]
+        return Launch(["python", "-m", module], search, own, source)
     command = interpreter(path)
     if command is None:
         hint = "A script is Python, shell or node, by its suffix or its #! line."
@@ -70,7 +83,7 @@ def plan(root: Path, script: str, skill_folder: str) -> Launch:
         message = f"{script} needs {command[0]}, which is not installed"
         raise Ended("missing_program", message, missing.program_hint(command[0]))
     own = _own_modules(path.parent, root / skill_folder) if command == ["python"] else []
-    return Launch([*command, str(path)], str(path.parent), own, path)
+    return Launch([*command, str(path)], [str(path.parent)], own, path)
 
 
 def interpreter(path: Path) -> list[str] | None:
@@ -94,6 +107,16 @@ def find_program(name: str) -> str | None:
     """In the system's folders. node is often one user's own, so it may be on the host's PATH."""
     found = shutil.which(name, path=missing.SYSTEM_PATH)
     return found or (shutil.which(name) if name == "node" else None)
+
+
+def modules_among(files: Iterable[str]) -> list[str]:
+    """The top-level names that these could be imported by, from any of their folders."""
+    names = {
+        os.path.basename(name.removesuffix(".py").removesuffix("/__init__"))
+        for name in files
+        if name.endswith(".py")
+    }
+    return sorted(names - {"__main__"})
 
 
 def _own_modules(beside: Path, skill: Path) -> list[str]:

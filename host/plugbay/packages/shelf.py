@@ -41,6 +41,12 @@ class Shelf:
         """It holds one folder, named like the package, because scripts read their folder's name."""
         return self._hold(f"packages/{package.digest}-{package.name}")
 
+    def keep_wheel(self, wheel: Path) -> Hold:
+        """A build never gives the same bytes twice, so a lock's built wheels are kept."""
+        hold = self._hold(f"packages/{environments.file_digest(wheel)}")
+        self.publish(wheel.parent, hold)
+        return hold
+
     def hold_environment(self, lock: str) -> Hold:
         return self._hold(f"environments/{environments.folder_name(lock)}")
 
@@ -77,7 +83,9 @@ class Shelf:
             return
         with self._building[environment.path], self.staging() as staging:
             if not environment.path.exists():
-                environments.build(package, place, root, staging / "environment")
+                kept = environments.built_wheels(package.locks[place])
+                built = [w for name in kept for w in self._home.path.glob(f"packages/{name}/*.whl")]
+                environments.build(package, place, root, built, staging / "environment")
                 self.publish(staging / "environment", environment)
 
     def sweep(self, wanted: Callable[[], set[str]]) -> None:

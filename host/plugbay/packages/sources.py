@@ -31,7 +31,7 @@ def obtain(given: str | os.PathLike[str], scratch: Path) -> Source:
     if path.is_dir():
         return Source(path, encodable(path))
     if not path.is_file():
-        hint = "Give a folder, a zip or tar archive, or a git URL."
+        hint = "Give a folder, a zip or tar archive, a git URL, or an installed NAME@VERSION."
         raise PackageError("invalid_package", f"{given} is not a folder or a file", hint)
     from plugbay.packages import archives
 

@@ -13,6 +13,7 @@ from plugbay_abi.limits import CHUNK_BYTES, MIB
 MAX_FILES = 50_000
 MAX_BYTES = 2048 * MIB
 MAX_DEPTH = 64
+SIGNATURE = ".plugbay-signature"
 # Bytecode is left out because it could say something other than the source beside it.
 _LEFT_OUT = frozenset(
     ".git .hg .svn .venv .tox .mypy_cache .pytest_cache .ruff_cache .hypothesis "  # noqa: SIM905
@@ -40,6 +41,7 @@ class Tree:
             if count > MAX_FILES or total > MAX_BYTES:
                 message = f"{root} holds over {MAX_FILES:,} files or {MAX_BYTES // MIB:,} MiB"
                 raise PackageError("too_large", message, "Move what the package does not need.")
+        self.signature = self.files.pop(SIGNATURE, None) if left_out else None
 
     def digest(self, copy_to: Path | None = None) -> str:
         """With a copy, the digest of what was written, which an edit to the source cannot spoil."""

@@ -18,6 +18,7 @@ from plugbay_abi.limits import MIB
 _RUNNERS = ("run", "Popen", "call", "check_call", "check_output")
 _CATCHING = ("ImportError", "ModuleNotFoundError", "Exception", "BaseException")
 _NEVER_RUN = re.compile(r"(^|/)(assets|references|templates|examples|fixtures|tests?)/|(^|/)test_")
+_OTHER_SYSTEMS = {"open", "osascript", "pbcopy", "gtimeout", "taskkill", "powershell", "cmd"}
 _CHECKED_FOR = re.compile(r"! *(?:command -v|which) +([A-Za-z][\w.+-]*)")
 
 
@@ -79,7 +80,8 @@ def installed(environment: Path) -> set[str]:
 def _absent(programs: set[str], environment: Path) -> list[str]:
     path = os.pathsep.join((f"{environment}/bin", missing.SYSTEM_PATH))
     present = {p for p in programs if scripts.find_program(p) or shutil.which(p, path=path)}
-    return sorted(programs - present)
+    absent = programs - present - _OTHER_SYSTEMS
+    return sorted(program for program in absent if not program.endswith(".exe"))
 
 
 def _parsed(text: bytes) -> ast.Module | None:

@@ -43,6 +43,7 @@ _HEADS = {
     ),
     "get": _object({"key": _KEY}),
     "put": _object({"key": _KEY}),
+    "secret": _object({"name": _KEY}),
     "keys": _object({"prefix": _KEY}),
     "exit": _object(
         {"code": {"type": "integer", "minimum": -64, "maximum": 255}},
@@ -51,11 +52,12 @@ _HEADS = {
         retire={"const": True},
     )
     | {"dependentRequired": {"modules": ["sources"]}},
-    "preloaded": _object({"refused": {"type": ["string", "null"]}}),
+    "preloaded": _object({"refused": {"type": ["string", "null"], "maxLength": 1024}}),
     "end": _object(
         {},
         error=_object({"code": _TEXT, "message": _TEXT, "hint": _TEXT, "traceback": _TEXT}),
         partial=_object({"message": _TEXT, "done": _TEXTS, "undone": _TEXTS}),
+        view={"const": True},
         logged={"const": True},
         retire={"const": True},
     ),

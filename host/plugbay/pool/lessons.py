@@ -20,7 +20,7 @@ _KEPT = 10_000
 class Lesson:
     modules: tuple[str, ...] = ()  # in the order of their import
     sources: tuple[str, ...] = ()
-    final: bool = False  # A module could not be preloaded, so none after it may be.
+    refused: str = ""  # A module that could not be preloaded, so that none after it may be.
     libraries: str = field(init=False)
 
     def __post_init__(self) -> None:
@@ -46,7 +46,7 @@ class Lessons:
     def learn(self, key: object, was: Lesson, modules: list[str], sources: list[str]) -> Lesson:
         """What `was` becomes after a run that loaded more."""
         lesson = Lesson(_joined(was.modules, modules), _joined(was.sources, sources))
-        if lesson == was or self.of(key).final:
+        if lesson == was or self.of(key).refused:
             return was
         if len(self._known) >= _KEPT:
             self._known.clear()
@@ -71,7 +71,7 @@ class Lessons:
         except Ended as ended:
             if ended.status is Status.CANCELLED:
                 raise
-            self._known[key] = Lesson(final=True)
+            self._known[key] = Lesson(refused="a library")
             return False
         if (refused := head["refused"]) is None:
             worker.logs.drain()
@@ -80,7 +80,7 @@ class Lessons:
             return True
         sound = lesson.modules.index(refused) if refused in lesson.modules else 0
         sources = lesson.sources if sound else ()
-        self._known[key] = Lesson(lesson.modules[:sound], sources, final=True)
+        self._known[key] = Lesson(lesson.modules[:sound], sources, refused or "a library")
         return False
 
 

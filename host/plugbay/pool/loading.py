@@ -47,8 +47,14 @@ async def load(
     if tool.runtime not in starter.loaders:
         message = f"no provider offers the runtime {tool.runtime!r}"
         raise Ended("unknown_runtime", message, f"Use one of: {', '.join(starter.loaders)}.")
+    return await load_entry(worker, tool, starter.loaders[tool.runtime], watch, derive)
+
+
+async def load_entry(
+    worker: Worker, tool: Tool, loader: str, watch: Watch, derive: list[str]
+) -> dict[str, Any]:
     watch = with_allowance(watch, worker.shelved)
-    order = {"tool": tool.name, "entry": tool.entry, "loader": starter.loaders[tool.runtime]}
+    order = {"tool": tool.name, "entry": tool.entry, "loader": loader}
     await worker.send(frame({"op": "load", "derive": derive} | order), watch)
     op, head, body = await worker.receive(watch)
     if "error" in head:

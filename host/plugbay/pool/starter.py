@@ -4,6 +4,7 @@ import itertools
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from plugbay.home.home import Home
 from plugbay.packages import scripts
@@ -11,9 +12,22 @@ from plugbay.packages.missing import SYSTEM_PATH
 from plugbay.packages.model import Tool
 from plugbay.packages.shelf import Shelved
 from plugbay.pool.worker import Worker
-from plugbay.sandbox import Confinement, Sandbox
+from plugbay.sandbox import Confinement, Network, Sandbox
 from plugbay_abi import folders
 from plugbay_abi.process import Setup
+
+if TYPE_CHECKING:
+    from plugbay.pool.gateway import Gateway
+
+_AUTHORITIES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+class Job(NamedTuple):
+    """Work of the host's own that needs a sandbox."""
+
+    loader: str
+    readable: tuple[str, ...]
+    gateway: "Gateway"
 
 
 class Starter:
@@ -23,12 +37,14 @@ class Starter:
         self._home = home
         self._numbers = itertools.count()
 
-    def start(self, shelved: Shelved, tool: Tool, scope_tag: str | None) -> Worker:
+    def start(
+        self, shelved: Shelved, tool: Tool, scope_tag: str | None, job: Job | None = None
+    ) -> Worker:
         """With no scope, as during an install, its PLUGIN_DATA is thrown away with it."""
         shelved.check()
         shelved.build()
         workspace = self._home.scratch / f"worker-{next(self._numbers)}"
-        data = workspace / "data"
+        data, gateway = workspace / "data", None
         if scope_tag:
             data = self._home.path / "data" / shelved.state / scope_tag
         scratch = [workspace / name for name in ("work", "home", "tmp")]
@@ -40,11 +56,21 @@ class Starter:
             confinement = self._confinement(shelved, workspace, scratch, data)
             if tool.script:
                 confinement = _for_scripts(confinement)
-            process = self._sandbox.start(confinement, self._setup(shelved, tool, scratch))
+            if scope_tag and (granted := shelved.package.granted.network):
+                from plugbay.pool.gateway import Gateway
+
+                gateway = Gateway(shelved.package, granted)
+                confinement = _with_network(confinement, gateway)
+            setup = self._setup(shelved, tool, scratch)
+            if job:
+                readable = confinement.readable + job.readable
+                confinement = replace(confinement, readable=readable, network=job.gateway)
+                setup = replace(setup, loaders=[job.loader])
+            process = self._sandbox.start(confinement, setup)
         except BaseException:
             folders.remove(workspace)
             raise
-        return Worker(process, shelved, workspace / "inputs", scratch)
+        return Worker(process, shelved, workspace / "inputs", scratch, gateway)
 
     def _confinement(
         self, shelved: Shelved, workspace: Path, scratch: list[Path], data: Path
@@ -81,8 +107,21 @@ class Starter:
             scratch=list(map(str, scratch)),
             loaders=[loader for name, loader in self.loaders.items() if name in runtimes],
             may_store=shelved.package.granted.store,
+            has_secrets=bool(shelved.package.granted.secrets),
             forks=bool(tool.script),
         )
+
+
+def _with_network(confinement: Confinement, network: Network) -> Confinement:
+    """It trusts the certificate authorities that the host does."""
+    named = {name: os.environ.get(name, "") for name in _AUTHORITIES}
+    files = {name: os.path.realpath(path) for name, path in named.items() if os.path.isfile(path)}
+    return replace(
+        confinement,
+        network=network,
+        environment=confinement.environment | files,
+        readable=(*confinement.readable, *set(files.values())),
+    )
 
 
 def _for_scripts(confinement: Confinement) -> Confinement:
@@ -91,6 +130,7 @@ def _for_scripts(confinement: Confinement) -> Confinement:
         "CLAUDE_PLUGIN_ROOT": environment["PLUGIN_ROOT"],
         "CLAUDE_PLUGIN_DATA": environment["PLUGIN_DATA"],
         "GIT_CEILING_DIRECTORIES": confinement.workspace,  # The home may lie in a repository.
+        "JE_ARROW_MALLOC_CONF": "background_thread:false",  # With it, pyarrow could not be forked.
     }
     if node := scripts.find_program("node"):
         readable += (os.path.realpath(node),)

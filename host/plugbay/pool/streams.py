@@ -5,6 +5,7 @@ import select
 from collections.abc import Callable
 
 from plugbay.calls import Ended
+from plugbay.redaction import Redactor, Stream
 from plugbay.sandbox import SandboxedProcess
 from plugbay_abi.limits import MIB, STREAM_BYTES
 
@@ -17,6 +18,7 @@ class Streams:
     def __init__(self, process: SandboxedProcess) -> None:
         self._names = dict(zip(process.streams, ("stdout", "stderr"), strict=True))
         self._kept = {name: bytearray() for name in self._names.values()}
+        self._redacting: dict[str, Stream] = {}
         self._replies = process.replies
         self._any = select.epoll()
         self.fd = self._any.fileno()  # Readable when either is, or the fork server has a reply.
@@ -24,6 +26,9 @@ class Streams:
             self._any.register(fd, select.EPOLLIN)
         for fd in process.streams:
             os.set_blocking(fd, False)
+
+    def redact(self, redactor: Redactor) -> None:
+        self._redacting = {name: Stream(redactor) for name in self._kept}
 
     def pump(self, on_output: OnOutput) -> bool:
         """Read a little of each. True if a reply waits."""
@@ -38,6 +43,8 @@ class Streams:
         for fd in self._names:
             while self._read(fd, on_output):
                 pass
+        for name, stream in self._redacting.items():
+            self._keep(name, stream.finish(), on_output)
 
     def take(self) -> dict[str, bytes]:
         kept, self._kept = self._kept, {name: bytearray() for name in self._kept}
@@ -49,10 +56,13 @@ class Streams:
         except BlockingIOError:
             return False
         name = self._names[fd]
+        self._keep(name, self._redacting[name].feed(data) if self._redacting else data, on_output)
+        return bool(data)
+
+    def _keep(self, name: str, data: bytes, on_output: OnOutput) -> None:
         if len(self._kept[name]) + len(data) > STREAM_BYTES:
             message = f"the script wrote over {STREAM_BYTES // MIB} MiB to {name}"
             raise Ended("too_large", message, "Have it write a file instead.")
         if data:
             self._kept[name] += data
             on_output(name, data)
-        return bool(data)

@@ -5,7 +5,7 @@ import select
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plugbay import flow
 from plugbay.calls import Document, Ended
@@ -17,6 +17,9 @@ from plugbay.pool.streams import Streams
 from plugbay.sandbox import Ending, SandboxedProcess
 from plugbay_abi.limits import CHUNK_BYTES
 from plugbay_abi.wire import LENGTHS, Head
+
+if TYPE_CHECKING:
+    from plugbay.pool.gateway import Gateway
 
 # Raises `Ended` once the call is out of time or cancelled. Called at least every tick.
 Watch = Callable[[], None]
@@ -33,8 +36,15 @@ _HINTS = {
 
 class Worker:
     def __init__(
-        self, process: SandboxedProcess, shelved: Shelved, inputs: Path, scratch: list[Path]
+        self,
+        process: SandboxedProcess,
+        shelved: Shelved,
+        inputs: Path,
+        scratch: list[Path],
+        gateway: "Gateway | None",
     ) -> None:
+        self.gateway = gateway
+        self.secrets: set[str] = set()  # All that it was ever given, even if since replaced.
         self.process = process
         self.shelved = shelved
         self.inputs = inputs

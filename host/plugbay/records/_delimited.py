@@ -19,16 +19,26 @@ _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t ]*(?=[\r\n]|\Z)', re.IGNORECASE
 _SAMPLE_CHARS = 256 * 1024
 
 
+def csv_layout(text: str, separator: str | None = None) -> tuple[str, int]:
+    """The separator, and the number of the row that names the columns, or 0 if there is none."""
+    rest, separator = _separated(text, columns := Columns(None), separator)
+    grid = _split(rest, separator, SEARCHED_ROWS, strict=False)
+    return separator, grid.numbers[find_header(grid, columns).index] if grid.rows else 0
+
+
 def read_delimited(text: str, columns: Columns) -> Grid:
-    # The limit is process-wide and its default, 128 KiB, is below what a value may hold.
-    csv.field_size_limit(max(csv.field_size_limit(), limits.VALUE_BYTES))
-    if declared := _SEP_LINE.match(text):
-        text, separator = text[declared.end() :], declared[1]
-    else:
-        separator = _separator(text[:_SAMPLE_CHARS], columns)
+    text, separator = _separated(text, columns)
     grid = _split(text, separator, limits.RECORDS + SEARCHED_ROWS + 1, strict=True)
     _bounds.check_count(len(grid.rows) - SEARCHED_ROWS)
     return _padded(grid)
+
+
+def _separated(text: str, columns: Columns, separator: str | None = None) -> tuple[str, str]:
+    # The limit is process-wide and its default, 128 KiB, is below what a value may hold.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.VALUE_BYTES))
+    if declared := _SEP_LINE.match(text):
+        return text[declared.end() :], separator or declared[1]
+    return text, separator or _separator(text[:_SAMPLE_CHARS], columns)
 
 
 def _split(text: str, separator: str, most: int, *, strict: bool) -> Grid:

@@ -1,9 +1,20 @@
 """What the host asks of a sandbox. The back ends are providers."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from plugbay_abi.process import Setup
+
+if TYPE_CHECKING:
+    import socket
+
+
+class Network(Protocol):
+    def connect(self, host: str, port: int) -> "socket.socket":
+        """Call it, from any thread, for each TCP connection that the worker wants, by name.
+
+        It blocks, and raises OSError with the errno that the worker should get.
+        """
 
 
 @dataclass(frozen=True)
@@ -18,7 +29,8 @@ class Confinement:
     memory_mb: int
     disk_mb: int
     processes: int
-    shared_memory: bool
+    shared_memory: bool = False
+    network: Network | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,9 @@ class SandboxedProcess(Protocol):
         """Give it no more processor time until `resume`."""
 
     def resume(self) -> None: ...
+
+    def has_connections(self) -> bool:
+        """Whether a connection from its `network` is still open, or being made."""
 
     def kill(self) -> None:
         """Begin to end it, without waiting."""

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from plugbay import Limits, Package, PackageError, Permissions, Tool, Validator
+from plugbay import Limits, Package, PackageError, Permissions, PlugbayError, Tool, Validator
 from plugbay_abi import ABI, values
 
 SCHEMA_ID = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
@@ -92,10 +92,10 @@ def read(root: Path, folder: str, skill_name: str | None) -> Package:
         notes.append('"extensions" is not an object, so it is ignored')
         extensions = {}
     ours = extensions.get(EXTENSION, {"tools": {}})
-    asked: dict[str, Any] = {
-        name: tuple(value) if isinstance(value, list) else value
-        for name, value in ours.get("permissions", {}).items()
-    }
+    try:
+        asked = Permissions(**ours.get("permissions", {}))
+    except PlugbayError as error:
+        raise _invalid(file, f"permissions: {error.message}", error.hint) from None
     tools = (Tool(name, **tool, folder=folder) for name, tool in ours["tools"].items())
     return Package(
         name=manifest["name"],
@@ -106,7 +106,7 @@ def read(root: Path, folder: str, skill_name: str | None) -> Package:
             f"./{posixpath.normpath(f'{folder}/{entry}')}" if entry.startswith("./") else entry
             for entry in ours.get("dependencies", ())
         ),
-        permissions=Permissions(**asked),
+        permissions=asked,
         limits=Limits(
             **{k: v if k == "timeout_s" else int(v) for k, v in ours.get("limits", {}).items()}
         ),

@@ -2,6 +2,6 @@
 
     host ── launcher ── supervisor ── worker ── whatever the package starts
 
-`backend` and `spawn` run in the host. The rest runs in the launcher and its forks, and imports
-nothing of the host. Only the worker is confined, and only the worker ever runs package code.
+`backend`, `spawn`, `switchboard` and `names` run in the host. The rest runs in the launcher and its
+forks, and imports nothing of the host. Only the worker is confined, and only it runs package code.
 """

@@ -1,19 +1,22 @@
 """The host's side of the Linux sandbox."""
 
 import contextlib
-import dataclasses
 import fcntl
 import os
 import socket
 import threading
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from plugbay import Confinement, Ending, SandboxError
+from plugbay import Confinement, Ending, Network, SandboxError
 from plugbay_abi.process import Setup
 from plugbay_plugins.linux import spawn
 from plugbay_plugins.linux.system import system_paths
+
+if TYPE_CHECKING:
+    from plugbay_plugins.linux.switchboard import Switchboard
 
 
 class LinuxSandbox:
@@ -37,12 +40,17 @@ class LinuxSandbox:
             replies, their_replies = _pipe(ours, theirs)
             logs, their_logs = _pipe(ours, theirs)
             streams = [_pipe(ours, theirs) for _ in ("stdout", "stderr") if setup.forks]
-            order = dataclasses.asdict(confinement) | {"setup": setup, "hidden": None}
+            wire = [their_requests, their_replies, *(written for _, written in streams)]
+            order = vars(confinement) | {"setup": setup, "hidden": None, "network": False}
+            switchboard = None
+            if confinement.network:
+                switchboard = _network(confinement.network, order, wire, ours, theirs)
             control.send(orjson.dumps(order))
-            wire = their_requests, their_replies, *(written for _, written in streams)
             self._request([their_control.fileno(), their_logs, *wire])
             outputs = tuple(read for read, _ in streams)
-            return LinuxProcess(requests, replies, logs, outputs, control, ours.pop_all())
+            return LinuxProcess(
+                requests, replies, logs, outputs, control, switchboard, ours.pop_all()
+            )
 
     def close(self) -> None:
         with self._lock:
@@ -71,6 +79,7 @@ class LinuxProcess:
         logs: int,
         streams: tuple[int, ...],
         control: socket.socket,
+        switchboard: "Switchboard | None",
         opened: contextlib.ExitStack,
     ) -> None:
         self.requests = requests
@@ -80,12 +89,16 @@ class LinuxProcess:
         self.streams = streams
         self.ended = control.fileno()
         self._control = control
+        self._switchboard = switchboard
 
     def pause(self) -> None:
         self._order(b"pause")
 
     def resume(self) -> None:
         self._order(b"resume")
+
+    def has_connections(self) -> bool:
+        return bool(self._switchboard and self._switchboard.has_connections())
 
     def kill(self) -> None:
         self._control.shutdown(socket.SHUT_WR)
@@ -103,6 +116,22 @@ class LinuxProcess:
     def _order(self, order: bytes) -> None:
         with contextlib.suppress(OSError):  # A dead worker is noticed on its wire.
             self._control.send(order)
+
+
+def _network(
+    network: Network,
+    order: dict[str, Any],
+    wire: list[int],
+    ours: contextlib.ExitStack,
+    theirs: contextlib.ExitStack,
+) -> "Switchboard":
+    from plugbay_plugins.linux import names
+    from plugbay_plugins.linux.switchboard import Switchboard
+
+    host_end, their_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    wire.append(theirs.enter_context(their_end).fileno())
+    order.update(network=True, environment=order["environment"] | names.ENVIRONMENT)
+    return ours.enter_context(contextlib.closing(Switchboard(host_end, network)))
 
 
 def _pipe(reader: contextlib.ExitStack, writer: contextlib.ExitStack) -> tuple[int, int]:

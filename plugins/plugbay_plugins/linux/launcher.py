@@ -67,7 +67,7 @@ class _Launcher:
         return True
 
     def _launch(self) -> bool:
-        message, fds, _, _ = socket.recv_fds(self._requests, 16, 6)
+        message, fds, _, _ = socket.recv_fds(self._requests, 16, 7)
         if not message:
             return False
         pid = os.fork()

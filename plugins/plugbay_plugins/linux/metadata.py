@@ -11,6 +11,7 @@ import re
 import struct
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
@@ -85,14 +86,15 @@ def signed(register: int) -> int:
     return ctypes.c_int32(register).value
 
 
+def read_memory(pid: int, address: int, size: int) -> bytes:
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
+        return os.pread(file.fileno(), size, address)
+
+
 def perform(name: str, pid: int, args: tuple[int, ...], writable: list[str]) -> None:
     """Do what `pid` asked for if its target lies in a writable folder. Raises OSError if not."""
 
-    def memory(address: int, size: int) -> bytes:
-        with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
-            return os.pread(file.fileno(), size, address)
-
-    call = CALLS[name]
+    call, memory = CALLS[name], partial(read_memory, pid)
     folder = signed(args[0]) if call.takes_fd else _AT_FDCWD
     address = args[call.takes_fd] if call.takes_path else 0
     path = memory(address, 4096).partition(b"\0")[0] if address else None

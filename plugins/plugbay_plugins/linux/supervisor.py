@@ -25,11 +25,19 @@ from plugbay_abi.wire import NETWORK_REFUSED
 from plugbay_abi.worker import Worker
 from plugbay_plugins.linux import metadata, processes, syscalls
 from plugbay_plugins.linux.confine import Walls
+from plugbay_plugins.linux.connections import Connections, is_plain_tcp
 from plugbay_plugins.linux.usage import Usage
 
 _INTERVAL_S = 0.05
 _PAUSED_INTERVAL_S = 1.0
-_HANDED_OVER = (*metadata.CALLS, *syscalls.SIGNALS, *syscalls.TUNING, *syscalls.DETACHING, "socket")
+_HANDED_OVER = (
+    *metadata.CALLS,
+    *syscalls.SIGNALS,
+    *syscalls.TUNING,
+    *syscalls.DETACHING,
+    "socket",
+    "connect",
+)
 _NAMES = {syscalls.number(name): name for name in _HANDED_OVER}
 
 _Verdict = tuple[str, str]
@@ -38,6 +46,8 @@ _Verdict = tuple[str, str]
 def supervise(walls: Walls, control_fd: int, logs: int, *wire: int) -> None:
     control = socket.socket(fileno=control_fd)
     order = orjson.loads(control.recv(1 << 17))
+    if order["network"]:  # Its descriptor comes last.
+        order["network"], wire = wire[-1], wire[:-1]
     processes.adopt_orphans()
     if walls.missing:
         code, message = "sandbox_unavailable", walls.missing
@@ -123,6 +133,9 @@ class _Supervisor:
         self._poll = select.poll()
         for fd in (control.fileno(), listener.fileno(), os.pidfd_open(pid), _on_sigterm()):
             self._poll.register(fd, select.POLLIN)
+        self._connections = Connections(order["network"], listener) if order["network"] else None
+        if self._connections:
+            self._poll.register(self._connections.host, select.POLLIN)
 
     def watch(self) -> _Verdict | None:
         """Return when the worker has ended or must end."""
@@ -133,7 +146,7 @@ class _Supervisor:
                     self._answer()
                 elif fd == self._control.fileno() and self._obey():
                     due = 0
-                else:
+                elif not self._deliver(fd):
                     return None
             if time.monotonic() >= due:
                 if verdict := self._usage.exceeded():
@@ -141,6 +154,12 @@ class _Supervisor:
                 if self._paused:
                     processes.signal_descendants(signal.SIGSTOP)
                 due = time.monotonic() + (_PAUSED_INTERVAL_S if self._paused else _INTERVAL_S)
+
+    def _deliver(self, fd: int) -> bool:
+        connections = self._connections
+        with contextlib.suppress(ConnectionError):
+            return bool(connections and fd == connections.host.fileno() and connections.deliver())
+        return False
 
     def _obey(self) -> bool:
         try:
@@ -162,24 +181,35 @@ class _Supervisor:
             except (ValueError, OverflowError, struct.error):
                 self._listener.respond(request.id, error=errno.EINVAL)
             else:
-                self._listener.respond(request.id, flags=flags)
+                if flags is not None:
+                    self._listener.respond(request.id, flags=flags)
 
-    def _decide(self, request: Notification) -> RespFlag:
+    def _decide(self, request: Notification) -> RespFlag | None:
+        """None if the answer comes later."""
         name = _NAMES[request.nr]
         if name in metadata.CALLS:
             metadata.perform(name, request.pid, request.args, self._writable)
             return RespFlag.NONE
         if name in syscalls.DETACHING:
             return RespFlag.CONTINUE
-        if name == "socket":
-            with contextlib.suppress(BlockingIOError):
-                os.write(self._logs, NETWORK_REFUSED.encode())
-            raise PermissionError(errno.EACCES, name)
+        if name in ("socket", "connect"):
+            return self._decide_network(name, request)
         # Letting the call go on is safe here: its target is a register, which cannot change.
         target = metadata.signed(request.args[0])
         if not _is_inside(target) or (name in syscalls.TUNING and self._is_above(request, target)):
             raise PermissionError(errno.EPERM, name)
         return RespFlag.CONTINUE
+
+    def _decide_network(self, name: str, request: Notification) -> RespFlag | None:
+        if not self._connections:
+            with contextlib.suppress(BlockingIOError):
+                os.write(self._logs, NETWORK_REFUSED.encode())
+        elif name == "connect":
+            self._connections.ask(request)
+            return None
+        elif is_plain_tcp(request):  # It can do nothing with the socket but `connect`.
+            return RespFlag.CONTINUE
+        raise PermissionError(errno.EACCES, name)
 
     def _is_above(self, request: Notification, target: int) -> bool:
         """Every later run would inherit what one run did to its fork server."""

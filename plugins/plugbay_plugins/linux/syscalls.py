@@ -28,8 +28,7 @@ _ALLOWED = """
     pkey_alloc pkey_free pkey_mprotect get_mempolicy set_mempolicy mbind map_shadow_stack
     poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait
     epoll_pwait2 eventfd eventfd2 signalfd signalfd4 timerfd_create timerfd_settime timerfd_gettime
-    sendto recvfrom sendmsg recvmsg sendmmsg recvmmsg shutdown getsockname getpeername getsockopt
-    setsockopt
+    recvfrom recvmsg recvmmsg shutdown getsockname getpeername getsockopt
     fork vfork execve execveat exit exit_group wait4 waitid pidfd_open
     getpid getppid gettid getpgid getpgrp getsid getuid geteuid getgid getegid getgroups getresuid
     getresgid setuid setgid setreuid setregid setresuid setresgid capget
@@ -44,7 +43,7 @@ _ALLOWED = """
     seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self
 """
 _REFUSED = {
-    errno.EACCES: "connect bind listen accept accept4",
+    errno.EACCES: "bind listen accept accept4",
     errno.EPERM: "ptrace process_vm_readv process_vm_writev unshare setns mount chroot setgroups",
     errno.ENOTSUP: """
         fallocate setxattr lsetxattr fsetxattr removexattr lremovexattr fremovexattr
@@ -61,6 +60,12 @@ DETACHING = ("setsid", "setpgid")
 _IOCTLS = (
     *(termios.TCGETS, termios.TIOCGWINSZ, termios.TIOCGPGRP),
     *(termios.FIONREAD, termios.FIONBIO, termios.FIOCLEX, termios.FIONCLEX),
+)
+_IPV6_2292PKTOPTIONS = 6
+_ROUTING_OPTIONS = (
+    (socket.IPPROTO_IP, socket.IP_OPTIONS),
+    (socket.IPPROTO_IPV6, socket.IPV6_RTHDR),
+    (socket.IPPROTO_IPV6, _IPV6_2292PKTOPTIONS),
 )
 _F_SETOWN, _F_SETOWN_EX, _F_SETLEASE, _F_NOTIFY = 8, 15, 1024, 1026
 _PR_SET_DUMPABLE = 4
@@ -121,6 +126,14 @@ def _add_socket_rules(rules: Filter) -> None:
     for family in (socket.AF_INET, socket.AF_INET6):
         rules.notify("socket", args=[_bits(0, family)])
     rules.errno("socket", errno.EACCES)
+    rules.notify("connect")
+    # Fast Open connects as it sends, and a route in a packet sends it by way of another host.
+    for name, flags in (("sendto", 3), ("sendmsg", 2), ("sendmmsg", 3)):
+        rules.allow(name, args=[_bits(flags, 0, socket.MSG_FASTOPEN)])
+        rules.errno(name, errno.EACCES)
+    for level, option in _ROUTING_OPTIONS:
+        rules.errno("setsockopt", errno.EACCES, args=[_bits(1, level), _bits(2, option)])
+    rules.allow("setsockopt")
 
 
 def _add_process_rules(rules: Filter, landlock_abi: int) -> None:

@@ -1,0 +1,1 @@
+"""What people have decided: grants, secrets, reviews and trusted publishers."""

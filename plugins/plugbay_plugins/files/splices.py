@@ -1,0 +1,139 @@
+"""A change to a text as replaced spans. The new text and the diff are both made from those."""
+
+import bisect
+import difflib
+import itertools
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from plugbay_abi import ToolError
+from plugbay_plugins.files import texts
+from plugbay_plugins.files.places import MAX_BYTES
+
+_CONTEXT = 3
+_COMPARED_LINES = 2000  # difflib's time can grow faster than the square of this.
+
+
+class Splice(NamedTuple):
+    start: int
+    stop: int
+    text: str
+
+
+def applied(text: str, splices: list[Splice], start: int = 0, stop: int | None = None) -> str:
+    """The splices are in order, and do not overlap."""
+    pieces: list[str] = []
+    for splice in splices:
+        pieces += text[start : splice.start], splice.text
+        start = splice.stop
+    return "".join(pieces) + text[start:stop]
+
+
+def for_edit(text: str, old: str, new: str, everywhere: bool) -> list[Splice]:
+    """Line ends in `old` match the file's, and those in `new` become the file's."""
+    end = texts.line_end(text)
+    for wanted in dict.fromkeys((re.sub(r"\r\n?|\n", end, old), old)):
+        if count := text.count(wanted):
+            break
+    else:
+        raise ToolError("the file does not hold `old`", code="no_match", hint="Read it again.")
+    first = text.find(wanted)
+    if not everywhere and text.find(wanted, first + 1) >= 0:
+        hint = 'Give more of the text around it, or "all": true.'
+        raise ToolError("`old` occurs more than once", code="ambiguous_match", hint=hint)
+    if not re.search("\r(?!\n)", new) and "\r" not in old:
+        new = re.sub(r"\r?\n", end, new)
+    if len(text) + count * (len(new) - len(wanted)) > MAX_BYTES:
+        raise ToolError("the file would be over 32 MiB", code="too_large")
+    splices, at = [], first
+    while at >= 0:
+        splices.append(Splice(at, at + len(wanted), new))
+        at = text.find(wanted, at + len(wanted))
+    return splices
+
+
+def for_rewrite(old: str, new: str) -> list[Splice]:
+    before, after = texts.lines(old), texts.lines(new)
+    head = _common(before, after)
+    tail = _common(before[head:][::-1], after[head:][::-1])
+    a, b = before[head : len(before) - tail], after[head : len(after) - tail]
+    blocks = [(0, len(a), 0, len(b))] if a or b else []
+    if max(len(a), len(b)) <= _COMPARED_LINES:
+        codes = difflib.SequenceMatcher(None, a, b).get_opcodes()
+        blocks = [code[1:] for code in codes if code[0] != "equal"]
+    elif len(a) == len(b):
+        blocks = [(n, n + 1, n, n + 1) for n in range(len(a)) if a[n] != b[n]]
+    starts = _starts(before)
+    return [Splice(starts[head + i], starts[head + j], "".join(b[m:n])) for i, j, m, n in blocks]
+
+
+def diff(text: str, splices: list[Splice], name: str, is_new: bool) -> str:
+    lines = texts.lines(text)
+    shown = [f"--- {'/dev/null' if is_new else name}\n+++ {name}\n"]
+    shift = 0
+    for hunk in _hunks(list(_changes(text, lines, splices))):
+        first, last = max(0, hunk[0][0] - _CONTEXT), min(len(lines), hunk[-1][1] + _CONTEXT)
+        body: list[str] = []
+        at = first
+        for start, stop, added in hunk:
+            body += _marked(" ", lines[at:start]), _marked("-", lines[start:stop])
+            body.append(_marked("+", added))
+            at = stop
+        size = last - first
+        grown = size + sum(len(added) - (stop - start) for start, stop, added in hunk)
+        heading = f"@@ -{first + bool(size)},{size} +{first + shift + bool(grown)},{grown} @@\n"
+        shown += heading, *body, _marked(" ", lines[at:last])
+        shift += grown - size
+    return "".join(shown)
+
+
+_Change = tuple[int, int, list[str]]  # The lines from one index to another, and what replaces them.
+
+
+def _changes(text: str, lines: list[str], splices: list[Splice]) -> Iterator[_Change]:
+    starts = _starts(lines)
+    groups: list[tuple[int, int, list[Splice]]] = []
+    for splice in splices:
+        # With a line on each side, since a change to a line's end can join it to its neighbour.
+        first = max(0, bisect.bisect_left(starts, splice.start) - 1)
+        last = min(len(lines), bisect.bisect_right(starts, splice.stop))
+        if groups and first < groups[-1][1]:
+            first, _, members = groups.pop()
+        else:
+            members = []
+        members.append(splice)
+        groups.append((first, last, members))
+    for first, last, members in groups:
+        old, new = (
+            lines[first:last],
+            texts.lines(applied(text, members, starts[first], starts[last])),
+        )
+        head = _common(old, new)
+        tail = _common(old[head:][::-1], new[head:][::-1])
+        if old != new:
+            yield first + head, last - tail, new[head : len(new) - tail]
+
+
+def _hunks(changes: list[_Change]) -> list[list[_Change]]:
+    hunks: list[list[_Change]] = []
+    for change in changes:
+        if not hunks or change[0] - hunks[-1][-1][1] > 2 * _CONTEXT:
+            hunks.append([])
+        hunks[-1].append(change)
+    return hunks
+
+
+def _marked(mark: str, lines: list[str]) -> str:
+    note = "\n\\ No newline at end of line\n"
+    return "".join(mark + line + ("" if line.endswith("\n") else note) for line in lines)
+
+
+def _common(a: list[str], b: list[str]) -> int:
+    return sum(
+        1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))
+    )
+
+
+def _starts(lines: list[str]) -> list[int]:
+    return [0, *itertools.accumulate(map(len, lines))]
