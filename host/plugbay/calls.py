@@ -5,11 +5,11 @@ import enum
 import io
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import orjson
 
@@ -195,7 +195,7 @@ class Request(NamedTuple):
         return f"Request({self.key!r}, tool={self.tool!r}, digest={self.digest!r})"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, init=False)
 class Receipt:
     """How a call ended, as the journal has it."""
 
@@ -225,6 +225,19 @@ class Receipt:
     folders: dict[str, int] = field(default_factory=dict, repr=False)  # modes, of some new ones
     skipped: list[str] = field(default_factory=list, repr=False)  # links, FIFOs, unsafe names
 
+    def __init__(self, request: Request, status: Status, value: Any = None, **details: Any) -> None:
+        # The generated one sets each field apart, which costs a twentieth of a whole call.
+        vars(self).update(request=request, status=status, value=value, **details)
+
+    def _default(self, name: str) -> Any:
+        """An empty list or dict is made when it is first asked for."""
+        if name not in _FACTORIES:
+            raise AttributeError(f"a Receipt has no attribute {name!r}")
+        return vars(self).setdefault(name, _FACTORIES[name]())
+
+    if not TYPE_CHECKING:  # Or a misspelt field would pass for one.
+        __getattr__ = _default
+
     @property
     def id(self) -> str:
         return self.request.id
@@ -249,7 +262,7 @@ class Receipt:
         return {
             **{name: getattr(request, name) for name in identity.split()},
             "time": request.time.isoformat(),
-            **{name: value for name, value in vars(self).items() if name != "request"},
+            **{each.name: getattr(self, each.name) for each in fields(self)[1:]},
             "status": self.status.value,
             "error": self.error and dict(vars(self.error)),
             "view": self.view and dict(vars(self.view)),
@@ -263,6 +276,9 @@ class Receipt:
         """A replayed receipt equals the original."""
         same = {"replayed": False}
         return isinstance(other, Receipt) and self.to_json() | same == other.to_json() | same
+
+
+_FACTORIES = {f.name: f.default_factory for f in fields(Receipt) if callable(f.default_factory)}
 
 
 class CallFailed(PlugbayError):

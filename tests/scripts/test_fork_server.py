@@ -3,6 +3,7 @@
 import json
 import os
 
+import psutil
 import pytest
 
 import plugbay
@@ -178,6 +179,30 @@ def test_a_process_that_a_script_leaves_is_ended_and_its_files_still_come_back(h
     assert (receipt.result(), receipt.documents[0].read_bytes()) == (b"done\n", b"made\n")
     assert not [process for process in descendants() if "4321" in process.cmdline()]
     assert list(host.home.glob("hosts/*/*")) == []
+
+
+@pytest.mark.parametrize(
+    "harm", ["os.kill(pid, 9)", "os.kill(pid, 19)", "resource.prlimit(pid, 7, (50, 50))"]
+)
+def test_a_run_cannot_spoil_the_next_ones_process(host, skill, harm):
+    script = f"""
+        import os, resource, time
+        print(os.getpid(), flush=True)
+        while not os.listdir(os.environ["PLUGIN_DATA"]): time.sleep(0.005)
+        pid = int(os.listdir(os.environ["PLUGIN_DATA"])[0])
+        try: {harm}
+        finally: time.sleep(0.05)
+    """
+
+    def point_at_the_next(stream, data):
+        if stream == "stdout":
+            run = psutil.Process(int(data))
+            [waiting] = eventually(lambda: set(run.parent().children()) - {run})
+            next(host.home.glob("data/*/*")).joinpath(str(waiting.pid)).touch()
+
+    skill({"spoils.py": script, "a.sh": "ulimit -n"})
+    assert host.run("demo", "spoils.py", on_output=point_at_the_next).status == "completed"
+    assert outputs(host, "a.sh", timeout=10) == ["1024"] * 3
 
 
 def test_killing_the_server_fails_only_that_run(host, skill):

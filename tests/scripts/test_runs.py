@@ -44,12 +44,13 @@ def test_an_id_runs_once_and_covers_stdin_arguments_and_modes(host, skill, tmp_p
 
 
 def test_large_streams_pass_whole_and_are_sealed(host, skill):
-    skill({"a.sh": "tee /dev/stderr", "early.sh": "head -c 3"})
+    skill({"a.sh": "tee /dev/stderr", "early.sh": "head -c 3", "deaf.py": "import csv"})
     data = b"needle\xff" * 500_000
     receipt = host.run("demo", "a.sh", stdin=data)
     stored = host.receipt(receipt.id)
     assert receipt.stdout == stored.stdout == stored.stderr == stored.request.stdin == data
     assert host.run("demo", "early.sh", stdin=data).result() == b"nee"
+    assert [host.run("demo", "deaf.py", stdin=data).exit_code for _ in range(3)] == [0] * 3
     assert not any(b"needle" in p.read_bytes() for p in host.home.rglob("*") if p.is_file())
     assert host.journal.verify().problems == []
     assert json.loads(json.dumps(stored.to_json()))["stdout_base64"].startswith("bmVlZGxl")

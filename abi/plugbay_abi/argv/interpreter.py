@@ -79,8 +79,8 @@ def compile_file(path: str) -> CodeType:
         return compile(file.read(), path, "exec", dont_inherit=True)
 
 
-def leave(code: int, imported: Iterable[str]) -> NoReturn:
-    """Finalise only what the run made. Tearing down the preloaded libraries would take longer."""
+def finalise(code: int, imported: Iterable[str]) -> int:
+    """Only what the run made. Tearing down the preloaded libraries would take longer."""
     if not _flush_standard_streams():
         code = _FLUSH_FAILED
     _flush_open_files()
@@ -88,6 +88,10 @@ def leave(code: int, imported: Iterable[str]) -> NoReturn:
     _flush_open_files()
     _flush_standard_streams()
     _flush_c_streams(None)
+    return code
+
+
+def leave(code: int) -> NoReturn:
     if code == -signal.SIGINT:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)

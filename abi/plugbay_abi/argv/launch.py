@@ -18,11 +18,13 @@ def run(streams: tuple[int, int, int], preloaded: Preloaded, report: Report) -> 
     os.setsid()  # A script's `kill 0` must not reach the server.
     for standard, fd in enumerate(streams):
         os.dup2(fd, standard)
-        fcntl.fcntl(standard, fcntl.F_SETFL, 0)  # An earlier run may have made it non-blocking.
     os.closerange(3, 1 << 30)
+    preloaded.pages.copy()
     preloaded.reseed()
     secrets, order = read_order(0)
     os.environ.update(secrets)
+    for shared in (1, 2):
+        fcntl.fcntl(shared, fcntl.F_SETFL, 0)  # An earlier run may have made it non-blocking.
     if order.stdin != "pipe":
         nothing = os.open(os.devnull, os.O_RDONLY if order.stdin == "empty" else os.O_WRONLY)
         os.dup2(nothing, 0)
@@ -42,7 +44,10 @@ def _run_python(order: Order, preloaded: Preloaded, report: Report) -> NoReturn:
     code = interpreter.run_main(order.command[1:], preloaded.code)
     if os.getpid() == pid:
         report.write(observer)
-    interpreter.leave(code, observer.seen)
+    code = interpreter.finalise(code, observer.seen)
+    if os.getpid() == pid and preloaded.pages.wanted:
+        signal.raise_signal(signal.SIGSTOP)  # The server measures, and then lets it go on.
+    interpreter.leave(code)
 
 
 def _execute_python(order: Order) -> NoReturn:

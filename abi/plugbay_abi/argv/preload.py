@@ -11,6 +11,7 @@ from typing import Any
 
 from plugbay_abi import process
 from plugbay_abi.argv.interpreter import compile_file
+from plugbay_abi.argv.pages import HotPages
 from plugbay_abi.process import Setup
 
 
@@ -18,10 +19,12 @@ class Preloaded:
     def __init__(self, setup: Setup) -> None:
         self.code: dict[str, CodeType] = {}  # The package's own files: compiled, never run here.
         self._work, _, self._tmp = setup.scratch
+        self.pages = HotPages()
         self._unseeded: dict[int, random.Random] = {}
 
     def add(self, modules: list[str], sources: list[str]) -> str | None:
         """Returns the first module that cannot be preloaded. The server is then spoilt."""
+        self.pages.wanted = True
         with _output_caught():
             for name in modules:
                 if name not in sys.modules and not self._import(name):

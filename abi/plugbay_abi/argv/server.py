@@ -5,9 +5,10 @@ import contextlib
 import gc
 import os
 import select
+import signal
 import site
 import time
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from plugbay_abi import ABI, process
 from plugbay_abi.argv import interpreter, launch, order
@@ -15,10 +16,25 @@ from plugbay_abi.argv.imports import Report
 from plugbay_abi.argv.preload import Preloaded
 from plugbay_abi.limits import CHUNK_BYTES
 from plugbay_abi.process import Setup
-from plugbay_abi.wire import Channel, Head
+from plugbay_abi.wire import Channel
 
 # A shell's `> >(tee log)` outlives the script by a moment, and holds the end of its output.
 _STRAGGLERS_S = 1.0
+_TICK_S = 0.01
+
+
+class _Spare(NamedTuple):
+    """A process that waits for its order, so that no caller waits for a fork."""
+
+    pid: int
+    stdin: int
+
+    def is_untouched(self) -> bool:
+        return not os.waitid(os.P_PID, self.pid, os.WEXITED | os.WSTOPPED | os.WNOHANG | os.WNOWAIT)
+
+    def discard(self) -> None:
+        os.close(self.stdin)
+        os.waitpid(self.pid, 0)
 
 
 class ForkServer:
@@ -28,6 +44,8 @@ class ForkServer:
         self._setup = setup
         self._preloaded = Preloaded(setup)
         self._report = Report(setup)
+        # Opened now, because confinement hides /proc.
+        self._children = open(f"/proc/self/task/{os.getpid()}/children", "rb", buffering=0)  # noqa: SIM115
 
     def serve(self) -> NoReturn:
         os.chdir(self._setup.scratch[0])
@@ -38,21 +56,21 @@ class ForkServer:
         site.sethelper()
         site.setcopyright()
         process.enter_environment(self._setup)
+        spare = self._fork()
         while True:
-            pid, stdin = self._fork()  # Ahead of time, so that no caller waits for it.
             try:
                 head, body = self._channel.receive()
             except EOFError:
                 os._exit(0)
             if head["op"] == "run":
-                self._channel.send(self._run(pid, stdin, body))
+                spare = self._run(spare, body)
             else:
-                os.close(stdin)
-                os.waitpid(pid, 0)
+                spare.discard()
                 refused = self._preloaded.add(head["modules"], head["sources"])
                 self._channel.send({"op": "preloaded", "refused": refused})
+                spare = self._fork()
 
-    def _fork(self) -> tuple[int, int]:
+    def _fork(self) -> _Spare:
         gc.freeze()  # A collection in the run would copy every page that it looked at.
         theirs, ours = os.pipe()
         if (pid := os.fork()) == 0:
@@ -61,38 +79,56 @@ class ForkServer:
             finally:
                 os._exit(launch.CANNOT_RUN)
         os.close(theirs)
-        return pid, ours
+        return _Spare(pid, ours)
 
-    def _run(self, pid: int, stdin: int, secrets: bytes) -> Head:
+    def _run(self, run: _Spare, secrets: bytes) -> _Spare:
+        """Returns the next run's process, which is forked while this one works."""
         with contextlib.suppress(BrokenPipeError):
-            os.write(stdin, secrets)
-        _feed(f"{self._setup.inputs}/{order.FILE_NAME}", stdin, pid)
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        if not _wait_for_stragglers():
-            return {"op": "exit", "code": code, "retire": True}
-        return {"op": "exit", "code": code, **self._report.take()}
+            os.write(run.stdin, secrets)
+        self._feed(run)
+        if self._preloaded.pages.wanted:
+            self._let_go_on(run, 0)
+        spare = self._fork()
+        while self._let_go_on(run, 0):
+            pass
+        code = os.waitstatus_to_exitcode(os.waitpid(run.pid, 0)[1])
+        is_clean = self._wait_for_stragglers(spare.pid) and spare.is_untouched()
+        more = self._report.take() if is_clean else {"retire": True}
+        self._channel.send({"op": "exit", "code": code, **more})
+        return spare
 
+    def _feed(self, run: _Spare) -> None:
+        """Copy the order into its stdin, until the end of the file or of the process."""
+        with contextlib.ExitStack() as stack, contextlib.suppress(BrokenPipeError):
+            file = os.open(f"{self._setup.inputs}/{order.FILE_NAME}", os.O_RDONLY)
+            ended = os.pidfd_open(run.pid)
+            for fd in (file, ended, run.stdin):
+                stack.callback(os.close, fd)
+            os.set_blocking(run.stdin, False)
+            while not select.select([ended], [run.stdin], [], _TICK_S)[0]:
+                try:
+                    if not os.sendfile(run.stdin, file, None, CHUNK_BYTES):
+                        return
+                except BlockingIOError:
+                    self._let_go_on(run, os.WNOHANG)
 
-def _feed(path: str, pipe: int, pid: int) -> None:
-    """Copy the file into the pipe until its end, or the end of the process."""
-    with contextlib.ExitStack() as stack, contextlib.suppress(BrokenPipeError):
-        file, ended = os.open(path, os.O_RDONLY), os.pidfd_open(pid)
-        for fd in (file, ended, pipe):
-            stack.callback(os.close, fd)
-        os.set_blocking(pipe, False)
-        while not select.select([ended], [pipe], [])[0]:
-            with contextlib.suppress(BlockingIOError):
-                if not os.sendfile(pipe, file, None, CHUNK_BYTES):
-                    return
-
-
-def _wait_for_stragglers() -> bool:
-    """False if a process that the script started is still there."""
-    deadline = time.monotonic() + _STRAGGLERS_S
-    try:
-        while time.monotonic() < deadline:
-            if not os.waitpid(-1, os.WNOHANG)[0]:
-                time.sleep(0.001)
-    except ChildProcessError:
+    def _let_go_on(self, run: _Spare, options: int) -> bool:
+        """Wait for it to end or stop. True if it stopped, as a run does to be measured."""
+        event = os.waitid(os.P_PID, run.pid, os.WEXITED | os.WSTOPPED | os.WNOWAIT | options)
+        if not event or event.si_code != os.CLD_STOPPED:
+            return False
+        if self._preloaded.pages.wanted:
+            self._preloaded.pages.measure()
+        os.kill(run.pid, signal.SIGCONT)
         return True
-    return False
+
+    def _wait_for_stragglers(self, spare: int) -> bool:
+        """False if a process that the script started is still there."""
+        deadline = time.monotonic() + _STRAGGLERS_S
+        while time.monotonic() < deadline:
+            self._children.seek(0)
+            if not (others := set(map(int, self._children.readall().split())) - {spare}):
+                return True
+            if not [pid for pid in others if os.waitpid(pid, os.WNOHANG)[0]]:
+                time.sleep(0.001)
+        return False

@@ -136,5 +136,5 @@ def _for_scripts(confinement: Confinement) -> Confinement:
         readable += (os.path.realpath(node),)
         if os.path.dirname(node) not in SYSTEM_PATH.split(":"):
             environment["PATH"] += f":{os.path.dirname(node)}"
-    processes = confinement.processes + 1  # The server is not the script's.
+    processes = confinement.processes + 2  # The server and the next run are not the script's.
     return replace(confinement, environment=environment, readable=readable, processes=processes)

@@ -125,6 +125,7 @@ class _Supervisor:
         self._writable = [os.path.realpath(path) for path in order["writable"]]
         self._usage = Usage(order)
         self._worker = pid
+        self._forks = order["setup"]["forks"]
         self._control = control
         self._listener = listener
         self._paused = False
@@ -212,8 +213,12 @@ class _Supervisor:
         raise PermissionError(errno.EACCES, name)
 
     def _is_above(self, request: Notification, target: int) -> bool:
-        """Every later run would inherit what one run did to its fork server."""
-        return target == self._worker and str(request.pid) not in processes.threads(target)
+        """Later runs would inherit what one did to its fork server, or to the next's process."""
+        if str(request.pid) in processes.threads(target):
+            return False
+        return target == self._worker or (
+            self._forks and target in processes.children(self._worker)
+        )
 
 
 def _is_inside(target: int) -> bool:
