@@ -206,6 +206,7 @@ def test_csv_edits_agree_with_the_csv_module(rows, value, data):
         written, quoting=data.draw(st.sampled_from([csv.QUOTE_ALL, csv.QUOTE_MINIMAL]))
     ).writerows([["x", "y"], *rows])
     sheet, index = Sheet(written.getvalue(), ",", 1), data.draw(st.integers(0, len(rows) - 1))
+    rows = list(csv.reader(io.StringIO(written.getvalue(), newline=""), skipinitialspace=True))[1:]
     assert [sheet.values(n + 2) for n in range(len(rows))] == rows
     value = f"v{value}"
     spans = sheet.splices(
@@ -213,9 +214,19 @@ def test_csv_edits_agree_with_the_csv_module(rows, value, data):
     )
     rows[index][1] = value
     edited = io.StringIO(splices.applied(written.getvalue(), spans), newline="")
-    assert list(csv.reader(edited)) == [["x", "y"], *rows, [value, ""]]
+    assert list(csv.reader(edited, skipinitialspace=True)) == [["x", "y"], *rows, [value, ""]]
 
 
 def test_an_edit_past_the_size_limit_is_refused_before_it_is_made():
     with pytest.raises(ToolError, match="over 32 MiB"):
         splices.for_edit("a" * 100_000, "a", "b" * 100_000, everywhere=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["# Exported today\n# By us\nA,B\n1,2\n3,4\n", "A, B\n1, 2\n3, 4\n", "A,B,\n1,2,\n3,4,\n"],
+)
+def test_csv_as_people_save_it(files, folder, text):
+    (folder / "a.csv").write_text(text)
+    cells = [row["cells"] for row in files("read_csv", "a.csv").value["rows"]]
+    assert cells == [{"A": "1", "B": "2"}, {"A": "3", "B": "4"}]

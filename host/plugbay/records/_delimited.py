@@ -10,7 +10,7 @@ from plugbay.errors import RecordsError
 from plugbay.records import _bounds
 from plugbay.records._file import column_name, quote
 from plugbay.records._grid import Grid, Row
-from plugbay.records._header import SEARCHED_ROWS, find_header
+from plugbay.records._header import SEARCHED_ROWS, find_header, width
 from plugbay.records._schema import Columns
 from plugbay_abi import limits
 
@@ -23,7 +23,14 @@ def csv_layout(text: str, separator: str | None = None) -> tuple[str, int]:
     """The separator, and the number of the row that names the columns, or 0 if there is none."""
     rest, separator = _separated(text, columns := Columns(None), separator)
     grid = _split(rest, separator, SEARCHED_ROWS, strict=False)
-    return separator, grid.numbers[find_header(grid, columns).index] if grid.rows else 0
+    if not grid.rows:
+        return separator, 0
+    index = find_header(grid, columns).index
+    # With no schema to name the columns, a lone cell above wider rows is taken for a title.
+    is_wide = 2 * sum(width(row) > 1 for row in grid.rows) > len(grid.rows)
+    while is_wide and len(grid.rows[index]) == 1 and index + 1 < len(grid.rows):
+        index += 1
+    return separator, grid.numbers[index]
 
 
 def read_delimited(text: str, columns: Columns) -> Grid:

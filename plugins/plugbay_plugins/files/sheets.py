@@ -38,7 +38,10 @@ class Sheet:
         self.header_row = header_row or found
         if not 0 < self.header_row <= len(self._rows):
             raise ToolError("the file has no header row", code="bad_csv", hint="Use files/write.")
-        self.columns = _column_names(self.values(self.header_row))
+        headings = self.values(self.header_row)
+        while len(headings) > 1 and not headings[-1].strip():  # A separator ends the line.
+            headings.pop()
+        self.columns = _column_names(headings)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -121,7 +124,7 @@ class Sheet:
 
 def _value(cell: str) -> str:
     if not (bare := cell.lstrip(" ")).startswith('"'):
-        return cell
+        return bare
     quoted = re.match(r'"((?:[^"]++|"")*+)"(.*)', bare, re.S)
     assert quoted is not None
     return quoted[1].replace('""', '"') + quoted[2]

@@ -117,6 +117,8 @@ def _rows(sheet: Sheet, start: int, limit: int) -> dict[str, Any]:
     number, size = max(start, sheet.header_row + 1), 0
     while number <= len(sheet) and len(rows) < limit and size <= _RETURNED_CHARS:
         if "".join(values := sheet.values(number)).strip():
+            while len(values) > len(sheet.columns) and not values[-1].strip():
+                values.pop()
             beyond = (f"#{n}" for n in range(len(sheet.columns) + 1, len(values) + 1))
             rows.append(
                 {"row": number, "cells": dict(zip((*sheet.columns, *beyond), values, strict=False))}

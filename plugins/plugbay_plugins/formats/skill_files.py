@@ -24,6 +24,7 @@ def read(file: Path, root: Path) -> tuple[Skill | None, list[str]]:
     with file.open("rb") as stream:
         start = stream.read(_MAX_FRONT_MATTER_BYTES)
     skipped = len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0
+    start = re.sub(rb"\r(?!\n)", b"\n", start)
     if not (found := _FRONT_MATTER.match(start, skipped)):
         return None, ["it does not start with YAML front matter (up to 64 KiB, between --- lines)"]
     fields, notes = _parse(found[1].decode(errors="replace").replace("\r\n", "\n"))
