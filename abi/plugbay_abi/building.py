@@ -20,7 +20,7 @@ def wheel(command: list[str], constraints: str, call: Call) -> None:
     places = ["--cache-dir", "cache", "--target", "target", "--constraints", "constraints.txt"]
     done = subprocess.run([*command, *places], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
     if done.returncode != 0:
-        raise ToolError(done.stdout.decode(errors="replace")[-3000:])
+        raise ToolError(done.stdout.decode(errors="replace")[-3000:].strip())
     installed = {path.stem.lower() for path in Path("target").glob("*.dist-info")}
     for folder, _, names in os.walk("cache"):
         for name in [] if "src" in Path(folder).parts else names:

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _PROGRESS_INTERVAL_S = 0.05
 
+_secrets: set[str] = set()
+
 
 @dataclass(frozen=True)
 class Document:
@@ -75,6 +77,7 @@ class Call:
         reply = orjson.loads(self._ask({"op": "secret", "name": _checked(name)}))
         if isinstance(reply, dict):
             raise ToolError(reply["message"], code=reply["code"], hint=reply["hint"])
+        _secrets.add(reply)
         return str(reply)
 
     def connect(self, host: str, port: int, timeout: float | None = 30) -> "socket.socket":
@@ -124,7 +127,7 @@ class Call:
             "op": "progress",
             "done": float(done),
             "total": None if total is None else float(total),
-            "message": str(message)[:500],
+            "message": without_secrets(str(message))[:500],
         }
         if time.monotonic() >= self._progress_due:
             self._send_progress()
@@ -187,6 +190,13 @@ class Store:
         """The keys that start with `prefix`, sorted."""
         keys: list[str] = orjson.loads(self._call._ask({"op": "keys", "prefix": _checked(prefix)}))
         return keys
+
+
+def without_secrets(text: str) -> str:
+    """For text that is about to be cut. The host redacts too, but would not know half a secret."""
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, "[redacted]")
+    return text
 
 
 def bounded(text: bytes, what: str) -> bytes:

@@ -26,10 +26,10 @@ class Table(View):
     def __init__(
         self,
         title: str,
-        rows: Iterable[Mapping[str, Any]],
+        rows: Iterable[dict[str, Any]],
         actions: Iterable[str],
         *,
         state: Any = None,
     ) -> None:
         actions = [actions] if isinstance(actions, str) else list(actions)
-        super().__init__(title, state, kind="table", rows=list(map(dict, rows)), actions=actions)
+        super().__init__(title, state, kind="table", rows=list(rows), actions=actions)

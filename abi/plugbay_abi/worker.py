@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 import orjson
 
 from plugbay_abi import ABI, folders, hints, process, values
-from plugbay_abi.call import Call, Document, bounded
+from plugbay_abi.call import Call, Document, bounded, without_secrets
 from plugbay_abi.errors import Partial, ToolError
 from plugbay_abi.process import Setup
 from plugbay_abi.views import View
@@ -57,7 +57,7 @@ class Worker:
             try:
                 result = self._call(head, body) if head["op"] == "call" else self._load(head)
             except View as view:
-                result = _result([view.shown, view.state])
+                result = b"[%b,%b]" % (_result(view.shown), _result({"state": view.state}))
                 end["view"] = True
         except Partial as partial:
             done, undone = partial.done, partial.undone
@@ -155,6 +155,8 @@ def _takes_call(function: Callable[..., Any]) -> bool:
 
 
 def _result(value: Any) -> bytes:
+    if isinstance(value, View):
+        raise ToolError("the tool returned a view", code="invalid_view", hint="Raise it.")
     try:
         return bounded(values.dump(value), "the result")
     except values.InexactValue as error:
@@ -165,7 +167,9 @@ def _describe(error: BaseException) -> Head:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__package__") in ("plugbay_abi", "importlib"):
         frames = frames.tb_next
-    trace = "".join(traceback.format_exception(type(error), error, frames))[-65536:]
+    trace = without_secrets("".join(traceback.format_exception(type(error), error, frames)))[
+        -65536:
+    ]
     if isinstance(error, ToolError):
         code, message, hint = error.code, error.message, error.hint
     else:
@@ -198,4 +202,4 @@ def _hint(error: BaseException) -> str:
 
 
 def _text(value: object) -> str:
-    return values.encodable(value)[:65536]
+    return without_secrets(values.encodable(value))[:65536]

@@ -37,7 +37,7 @@ from plugbay.pool.starter import Starter
 from plugbay.sandbox import Sandbox
 from plugbay.trust.publishers import Publishers
 from plugbay.trust.reviews import Reviews
-from plugbay.trust.secrets import SecretReader
+from plugbay.trust.secrets import Secrets
 
 _open_cores: set["Core"] = set()
 
@@ -56,25 +56,27 @@ class Core:
         self.scopes = Scopes(home)
         self.catalog = Catalog(home)
         self.reviews = Reviews(home)
-        self.secrets = SecretReader(home)
+        self.secrets = Secrets(home, self.catalog)
         self.publishers = Publishers(home, require_signature)
         self.pool, starter = _pool(home, hooks, max_workers, idle_s)
-        means = Means(self.pool, starter, Turns(home.locks), home.fuse, Lessons(), self.secrets)
+        means = Means(
+            self.pool, starter, Turns(home.locks), home.fuse, Lessons(), self.secrets._granted_to
+        )
         self.flights = Flights(Dispatcher(home, means))
         self.check_open = self.flights.check_open
         self.fences = Fences(home, self.flights.wake_fenced)
         self.targets = Targets(self.catalog, home.locks, provided, self.publishers.check)
         self.admission = Admission(
-            self.targets, self.fences, hooks.plugbay_before_call, home.hidden(), self.reviews
+            self.targets, self.fences, hooks.plugbay_before_call, home.hidden, self.reviews
         )
         describe = partial(loading.describe, self.pool, starter, self.catalog.shelf)
         self.installer = Installer(
-            home.hidden(),
+            home.hidden,
             self.catalog,
             self._read_package,
             describe,
             partial(_build_wheel, starter, self.catalog.shelf),
-            self.publishers.check,
+            self.publishers,
         )
         self._hooks = hooks
         self._shut = threading.Event()

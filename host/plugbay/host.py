@@ -29,7 +29,6 @@ from plugbay.packages.skills import InstalledSkill
 from plugbay.pool.streams import OnOutput
 from plugbay.trust.files import FileGrants
 from plugbay.trust.grants import Grants
-from plugbay.trust.secrets import Secrets
 
 if TYPE_CHECKING:
     from plugbay.packages.packing import Packed
@@ -80,14 +79,14 @@ class Host:
         self.home: Path = opened.path
         self.journal = Journal(opened, self._core.scopes, self._core.check_open)
         self.grants = Grants(self._core.catalog, self._core.reviews, self._core.retire)
-        self.secrets = Secrets(opened, self._core.catalog)
+        self.secrets = self._core.secrets
         self.files = FileGrants(opened)
         self.publishers = self._core.publishers
 
     @property
     def key_path(self) -> Path | None:
         """The file that holds the master key, unless the keyring does."""
-        return self._core.home.key_source.path(self._core.home.id)
+        return self._core.home.key_source.path(self._core.home.key_id)
 
     def call(
         self,
@@ -286,9 +285,7 @@ class Host:
         removed = [picked] if "@" in ref else core.catalog.installed(ref)
         core.catalog.remove(removed)
         core.retire(removed)
-        left = {package.lineage for package in core.catalog.installed(picked.name)}
-        for package in (package for package in removed if package.lineage not in left):
-            core.secrets.forget(package)  # Or they would pass to the next package of that name.
+        core.secrets._forget(removed)
         core.catalog.sweep()
         return removed
 
@@ -302,7 +299,7 @@ class Host:
         return self._core.home.keep_key(self._key_sources).name
 
     def rotate_key(self, key_file: StrPath | None = None) -> str:
-        """Replace the master key where it is kept, or with one in a new file. Names the place."""
+        """Move to a new master key, kept beside the old or in a new file. Names the place."""
         self._core.check_open()
         return self._core.home.rotate_key(KeyFile(key_file) if key_file else None).name
 

@@ -5,6 +5,7 @@ A package that means to leak a secret can always encode it some other way.
 """
 
 import base64
+import html
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,9 @@ from urllib.parse import quote, quote_plus
 import orjson
 
 MARK = b"[redacted]"
+
+# What urllib, JavaScript, yarl and requests each leave unescaped.
+_SAFE_IN_URLS = ("", "/", "!'()*", "?/:@!$'()*,", "!#$%&'()*+,/:;=?@[]~")
 
 
 class Redactor:
@@ -85,12 +89,24 @@ def _start_of_overlap(data: bytes, spelling: bytes) -> int:
 def _spellings(secret: str) -> Iterator[bytes]:
     raw = secret.encode()
     escaped = json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]
-    in_urls = quote(secret), quote(secret, safe=""), quote_plus(secret)
-    for text in (secret, *escaped, repr(secret)[1:-1], repr(raw)[2:-1], *in_urls, raw.hex()):
+    in_urls = [write(secret, safe) for safe in _SAFE_IN_URLS for write in (quote, quote_plus)]
+    for text in (
+        secret,
+        *escaped,
+        repr(secret)[1:-1],
+        repr(raw)[2:-1],
+        *in_urls,
+        html.escape(secret),
+        raw.hex(),
+    ):
         yield text.encode()
+    for data in {raw, secret.encode("latin-1", "replace")}:  # The second is requests' basic auth.
+        yield from _in_base64(data)
+
+
+def _in_base64(raw: bytes) -> Iterator[bytes]:
     # Within longer text, such as user:password, base64 depends on the offset.
-    for offset in range(3):
-        whole = raw[offset : len(raw) - (len(raw) - offset) % 3]
-        if len(whole) >= 6:
-            yield from (base64.b64encode(whole), base64.urlsafe_b64encode(whole))
+    for before, first in enumerate((0, 2, 3)):
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            yield encode(bytes(before) + raw)[first : (before + len(raw)) * 8 // 6]
     yield base64.b64encode(raw)

@@ -15,33 +15,33 @@ _PATIENCE_S = 3
 class Keyring:
     name = "keyring"
 
-    def load(self, home_id: str) -> bytes | None:
-        return _ask(lambda ring: bytes.fromhex(ring.get_password(_SERVICE, home_id)))
+    def load(self, key_id: str) -> bytes | None:
+        return _ask(lambda ring: bytes.fromhex(ring.get_password(_SERVICE, key_id)))
 
-    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
+    def store(self, key_id: str, key: bytes) -> bool:
         def store_and_read_back(ring: Any) -> bytes:
-            ring.set_password(_SERVICE, home_id, key.hex())
-            return bytes.fromhex(ring.get_password(_SERVICE, home_id))
+            ring.set_password(_SERVICE, key_id, key.hex())
+            return bytes.fromhex(ring.get_password(_SERVICE, key_id))
 
         return _ask(store_and_read_back) == key
 
-    def path(self, home_id: str) -> None:
+    def path(self, key_id: str) -> None:
         return None
 
 
 class ConfigFolder:
     name = "config folder"
 
-    def load(self, home_id: str) -> bytes | None:
-        return KeyFile(self.path(home_id)).load(home_id)
+    def load(self, key_id: str) -> bytes | None:
+        return KeyFile(self.path(key_id)).load(key_id)
 
-    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
-        return KeyFile(self.path(home_id)).store(home_id, key, replace)
+    def store(self, key_id: str, key: bytes) -> bool:
+        return KeyFile(self.path(key_id)).store(key_id, key)
 
-    def path(self, home_id: str) -> Path:
+    def path(self, key_id: str) -> Path:
         import platformdirs
 
-        return platformdirs.user_config_path("plugbay") / "keys" / f"{home_id}.key"
+        return platformdirs.user_config_path("plugbay") / "keys" / f"{key_id}.key"
 
 
 def _ask(question: Callable[[Any], bytes]) -> bytes | None:

@@ -122,11 +122,30 @@ def test_what_an_edit_did_not_touch_stays_byte_for_byte(files, folder, encoding)
     )
 
 
+def test_writing_back_what_was_read_keeps_the_bom(files, folder):
+    (folder / "a").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
+    files("write", "a", text=files("read", "a").value["text"].replace("b", "c")).result()
+    assert (folder / "a").read_bytes() == b"\xef\xbb\xbfa\r\nc\r\n"
+    assert {ending(files("write", name, text="x"))[1] for name in ("d/", "a.xlsx")} == {
+        "not_supported"
+    }
+
+
 def test_an_encoding_that_would_change_other_bytes_is_refused(files, folder):
     (folder / "a").write_bytes("\ufeffold".encode("utf-16-be"))
     assert ending(files("edit", "a", old="old", new="x", encoding="utf-16")) == (
         "failed",
         "not_supported",
+    )
+
+
+@pytest.mark.parametrize(
+    "encoding", ["unicode_escape", "utf-8-sig", "punycode", "hex", "none", "\0"]
+)
+def test_no_encoding_changes_what_the_diff_does_not_show(files, folder, encoding):
+    (folder / "a").write_text("a=1\nb=2\n")
+    assert (
+        files("write", "a", text="a=1\nb=9\n", encoding=encoding, approve=False).status == "failed"
     )
 
 
@@ -224,7 +243,12 @@ def test_an_edit_past_the_size_limit_is_refused_before_it_is_made():
 
 @pytest.mark.parametrize(
     "text",
-    ["# Exported today\n# By us\nA,B\n1,2\n3,4\n", "A, B\n1, 2\n3, 4\n", "A,B,\n1,2,\n3,4,\n"],
+    [
+        "# Exported today\n# By us\nA,B\n1,2\n3,4\n",
+        "Account:,1\n\nA,B\n1,2\n3,4\n",
+        "A, B\n1, 2\n3, 4\n",
+        "A,B,\n1,2,\n3,4,\n",
+    ],
 )
 def test_csv_as_people_save_it(files, folder, text):
     (folder / "a.csv").write_text(text)

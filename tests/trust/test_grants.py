@@ -97,3 +97,19 @@ def test_the_commands(cli, package):
     assert "is granted: store\n" in cli("revoke", "pkg", "network=api.example.com:443").stdout
     assert json.loads(cli("grants", "--json").stdout)[0]["granted"] == ["store"]
     assert "there is no grant 'root'" in cli("grant", "pkg", "root", code=2).stderr
+
+
+def test_a_revocation_during_an_update_is_not_lost(host, update):
+    update("1", SOME, unattended=True)
+
+    def revoke(step):
+        if step.startswith("Loading"):
+            host.grants.revoke("pkg")
+
+    updated, _ = update("2", SOME, on_step=revoke)
+    assert (updated.granted.names(), updated.unattended) == ([], False)
+
+
+def test_adding_a_version_keeps_the_store(host, update):
+    assert update(None, SOME)[0].lineage == update("1", SOME)[0].lineage
+    assert update("2", SOME, folder="elsewhere")[0].lineage == host.package("pkg@1").lineage

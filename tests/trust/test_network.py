@@ -221,6 +221,14 @@ threading.Thread(target=later).start()"""
     assert received(listener) is None
 
 
+def test_removing_a_package_ends_its_use_of_the_network(host, granted, listener, threads):
+    granted(f"127.0.0.1:{listener.getsockname()[1]}")
+    running = threads.submit(host.call, "pkg/send", where(listener) | {"then": "time.sleep(100)"})
+    eventually(lambda: received(listener))
+    host.remove("pkg")
+    assert ending(running.result()) == ("unknown", "revoked")
+
+
 def test_revoking_ends_a_running_call_and_reaches_warm_workers(
     host, open_host, granted, listener, threads
 ):

@@ -83,6 +83,24 @@ def test_it_is_redacted_from_all_of_a_receipt(host, keyed, end):
     assert host.receipt(receipt.id) == receipt
 
 
+def test_a_package_of_the_same_name_from_elsewhere_does_not_get_it(host, keyed, package):
+    stranger = package(TOOLS, version="2", permissions={"secrets": ["KEY"]})
+    host.install(stranger, grant=True, unattended=True)
+    assert ending(host.call("pkg/length")) == ("failed", "secret_missing")
+    assert host.call("pkg@1.0.0/length").status == "completed"
+
+
+def test_no_cut_leaves_a_part_of_it(host, keyed):
+    cuts = (
+        "call.progress(2, message='x' * 480 + key); print(key * 200_000); "
+        "raise ValueError('x' * 65_500 + key + 'x' * 65_520)"
+    )
+    everything = json.dumps(host.call("pkg/leak", {"end": cuts}).to_json())
+    assert "bytes left out" in everything
+    assert "hunter" not in everything and "6789" not in everything
+    assert b"Ym9iOmh1bnRlcjI" not in Redactor(["hunter2"]).data(base64.b64encode(b"bob:hunter2"))
+
+
 def test_no_message_quotes_a_part_of_it_and_an_old_value_stays_redacted(host, keyed):
     assert "hunter" not in host.call("pkg/typed").error.message
     assert host.call("pkg/leak", {"end": "pass"}).value == {"key": "<[redacted]>"}
@@ -134,14 +152,29 @@ def test_rotating_the_master_key(cli, host, open_host, keyed, tmp_path):
     before = host.call("pkg/length")
     (tmp_path / "old.key").write_text(old := host.key_path.read_text())
     [(sealed,)] = host._core.home.catalog.query("SELECT secret FROM home")
+    host.backup(tmp_path / "early", tmp_path / "early.key")
     cli("key", "rotate")
-    assert host.key_path.read_text() != old
+    assert open_host().key_path.read_text() != old
+    cli("--home", tmp_path / "early", "key", "rotate")
     assert not any(sealed in path.read_bytes() for path in host.home.glob("home.db*"))
     with pytest.raises(plugbay.HomeError, match="wrong_key"):
         open_host(key_file=tmp_path / "old.key")
     host.backup(tmp_path / "copy", tmp_path / "copy.key")
-    for other in (host, open_host(), open_host(tmp_path / "copy", key_file=tmp_path / "copy.key")):
+    for other in (
+        host,
+        open_host(),
+        open_host(tmp_path / "early"),
+        open_host(tmp_path / "copy", key_file=tmp_path / "copy.key"),
+    ):
         assert (other.receipt(before.id), other.call("pkg/length").value) == (before, before.value)
+
+
+def test_a_rotated_key_is_hidden_from_hosts_that_are_already_open(host, open_host, tmp_path):
+    (tmp_path / "granted").mkdir()
+    handle = host.files.allow(tmp_path / "granted", always=True).handle
+    open_host().rotate_key(tmp_path / "granted/new.key")
+    read = host.call("files/read", {"handle": handle, "path": "new.key"})
+    assert ending(read) == ("failed", "permission_denied")
 
 
 def test_a_key_file_is_never_replaced(open_host, tmp_path):

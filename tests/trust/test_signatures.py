@@ -77,6 +77,13 @@ def test_an_update_needs_the_same_key_and_then_keeps_its_grants(host, packed):
     assert host.install("pkg@2").publisher
 
 
+def test_signing_installed_content_takes_nothing_over(host, packed):
+    asks = {"permissions": {"store": True}}
+    host.install(packed("1", None, **asks), grant=True)
+    assert "is ignored" in host.install(packed("1", "theirs", **asks)).notes[0]
+    assert not host.install(packed("2", "theirs", **asks), grant=lambda package: False).granted
+
+
 def test_a_signed_skill_is_updated_from_any_file(host, tmp_path, keys):
     for word in ("old", "new"):
         source = write_skill(tmp_path / "demo", {"a.sh": f"echo {word}"})

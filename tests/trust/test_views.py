@@ -98,6 +98,7 @@ def test_each_step_runs_once_and_the_receipt_has_all_that_they_made(host, steps,
     )
     assert [record["answer"] for record in done.records] == [None, {}, {}]
     assert [d.read_bytes() for d in host.receipt("c").documents] == [b"text"] * 3
+    assert sum(path.stat().st_size for path in host.home.glob("spools/*/*/*")) < 3 * size + 2000
     assert host.journal.verify().problems == []
     host.journal.prune(datetime.now(UTC))
     assert list(host.home.glob("spools/*/*/*")) == []
@@ -124,6 +125,8 @@ def test_one_approval_covers_the_views_that_follow_but_answers_none(open_host, i
         ("raise Form('', {})", "invalid_view"),
         ("raise Form('t', {'type': 'string'})", "invalid_view"),
         ("raise Form('t', {'$ref': 'file:///etc/passwd'})", "invalid_view"),
+        ("raise Form('t', {'name': {'type': 'string'}})", "invalid_view"),
+        ("raise Table('t', [[1, 2]], ['a'])", "invalid_view"),
         ("raise Table('t', [], [])", "invalid_view"),
         ("raise Form('t', {}, state=object())", "invalid_result"),
         ("raise Form('t', {}, state='x' * 2**20)", "too_large"),
@@ -136,7 +139,7 @@ def test_a_bad_view_fails_the_call(host, steps, code, error):
 
 def test_the_terminal_renders_tables_and_forms(cli, host, review):
     records = FIXTURES / "pending-view/samples/claims.csv"
-    typed = "what\nrej\n9\nrej\n0, 2\nno\nlost receipt\nmaybe\nn\n"
+    typed = "what\nrej\n9\n0, 2\nno\nlost receipt\nmaybe\nn\n"
     code, screen = on_a_terminal("call", "pending-view/review", "--records", records, typed=typed)
     assert (code, '"decided": 2' in screen, "2  103       18.2" in screen) == (0, True, True)
     answers = [each["answer"] for each in next(reversed(list(host.journal.export()))).answers]

@@ -1,5 +1,7 @@
 """Asking the person at the terminal: approvals, forms and tables."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import click
@@ -17,7 +19,8 @@ def settle(host: Host, receipt: Receipt) -> Receipt:
     while receipt.status is Status.PENDING:
         request = receipt.request
         if receipt.view:
-            answer = _answer(receipt.view)
+            with _staying_pending(request):
+                answer = _answer(receipt.view)
         else:
             answer = {"approved": approves(request), "digest": request.digest}
         scope = {"track": request.track, "account": request.account}
@@ -27,7 +30,17 @@ def settle(host: Host, receipt: Receipt) -> Receipt:
 
 def approves(request: Request) -> bool:
     output.say(request.summary, err=True)
-    return click.confirm("Approve this call?", err=True)
+    with _staying_pending(request):
+        return click.confirm("Approve this call?", err=True)
+
+
+@contextlib.contextmanager
+def _staying_pending(request: Request) -> Iterator[None]:
+    try:
+        yield
+    except click.Abort:
+        output.say(f"\nThe call {request.id} is still pending.", err=True)
+        raise
 
 
 def show(view: View) -> None:
@@ -56,8 +69,9 @@ def _table(view: View) -> dict[str, Any]:
         typed = _prompt("Rows (such as 0 2, all, or none)").replace(",", " ").split()
         if typed in (["all"], ["none"]):
             return {"action": action, "rows": list(range(len(view.rows) * (typed == ["all"])))}
-        if typed and all(word.isdecimal() for word in typed):
+        if typed and set(typed) <= set(map(str, range(len(view.rows)))):
             return {"action": action, "rows": sorted(set(map(int, typed)))}
+        output.say("Give numbers from the # column.", err=True, fg="red")
 
 
 def _form(schema: dict[str, Any], validator: Validator) -> dict[str, Any]:
@@ -121,6 +135,7 @@ def _choice(label: str, options: list[Any], required: bool, default: Any = _ABSE
         begun = [text for text in by_text if typed and text.lower().startswith(typed.lower())]
         if typed in by_text or len(begun) == 1:
             return by_text[typed if typed in by_text else begun[0]]
+        output.say("Type one of those, or its first letters.", err=True, fg="red")
 
 
 def _suffix(required: bool, default: Any) -> str:

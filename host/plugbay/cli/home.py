@@ -74,9 +74,10 @@ def import_(file: Path) -> None:
 @key.command()
 @click.argument("file", type=click.Path(dir_okay=False), required=False)
 def rotate(file: str | None) -> None:
-    """Replace the master key where it is kept, or with one in a new FILE."""
+    """Move to a new master key, kept beside the old or in a new FILE."""
     host = open_existing_host()
-    place = host.rotate_key(file)
+    old, place = host.key_path or "the keyring", host.rotate_key(file)
     output.say(f"The new key of {host.home} is in {host.key_path or f'the {place}'}.")
+    output.say(f"The old one no longer opens it. It stays in {old}, for copies made before now.")
     if file:
         output.say(f"Set PLUGBAY_KEY_FILE={host.key_path} from now on.")

@@ -18,7 +18,7 @@ _NOTES_SHOWN = 8
 @click.command()
 @click.argument("path")
 @click.option(
-    "--yes/--no-grants", "-y", default=None, help="Grant all that it asks for, or none of it."
+    "--yes/--no-grants", "-y", default=None, help="Grant all that it asks for, or nothing new."
 )
 @click.option(
     "--with", "requirements", metavar="REQUIREMENT", multiple=True, help="Add a Python library."
@@ -53,16 +53,20 @@ def install(
     def ask(package: Package) -> bool:
         wanted = ", ".join((package.permissions - package.granted).names())
         asks = f"{package.ref} asks for: {wanted}"
+        if yes is False:
+            return False
         if not can_ask():
             raise PackageError("grant_needed", asks, "Pass --yes to grant it, or --no-grants.")
         activity.stop()
         output.say(f"{package.ref} is {_signed(host, package)}.", err=True)
+        for note in (note for note in package.notes if "another source" in note):
+            output.say(f"Note: {note}", err=True, fg="yellow")
         granted = click.confirm(f"{output.visible(asks, keep='')}. Grant it?", err=True)
         activity.start()
         return granted
 
     with Activity("Installing") as activity:
-        grant = ask if yes is None else yes
+        grant = yes or ask
         package = host.install(path, grant=grant, limits=raised, on_step=activity.update, **choices)
     if as_json:
         output.json_line(_to_json(package))

@@ -57,7 +57,11 @@ def show(receipt: Receipt, out: Path | None) -> None:
     ran = f" in {receipt.duration_ms:.1f} ms" if receipt.duration_ms else ""
     how = " (replayed)" if receipt.replayed else ran
     how += f", with exit code {receipt.exit_code}" if receipt.exit_code else ""
-    output.say(f"call {receipt.id}: {receipt.status}{how}", err=True, dim=True)
+    is_answer = receipt.error and receipt.error.code in ("invalid_answer", "stale_answer")
+    state = (
+        "the answer is refused, and it is still pending" if is_answer else f"{receipt.status}{how}"
+    )
+    output.say(f"call {receipt.id}: {state}", err=True, dim=True)
     if receipt.error:
         output.say(str(receipt.error), err=True, fg="red")
 

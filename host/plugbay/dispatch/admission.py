@@ -32,7 +32,7 @@ class Admission:
         targets: Targets,
         fences: Fences,
         policy: Callable[..., list[Any]],
-        hidden: tuple[Path, ...],
+        hidden: Callable[[], tuple[Path, ...]],
         reviews: Reviews,
     ) -> None:
         self._reviews = reviews
@@ -221,7 +221,7 @@ class Admission:
         digest = hashlib.sha256(b"%b\n%b\n%b" % named)
         if documents:
             call.spool = Spool(call.scope)
-            placing = Placing(arguments.get("args", []), self._hidden) if is_script else None
+            placing = Placing(arguments.get("args", []), self._hidden()) if is_script else None
             snapshots = snapshot(documents, call.spool, placing)
             call.request = call.request._replace(documents=snapshots)
             digest.update(inputs.canonical([document.to_json() for document in snapshots]))

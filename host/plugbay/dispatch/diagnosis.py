@@ -100,8 +100,8 @@ def _denial(said: str, shelved: Shelved, request: Request) -> CallError | None:
         return None
     path = paths[-1]
     hint = (
-        "It has only its working directory. Give inputs with --file (files=), and have it write to "
-        "a relative path, which --out saves."
+        "It has only its working directory. Give inputs with --file (files=) and name them as they "
+        "are called there. Have it write to a relative path, which --out saves."
     )
     if path.startswith(str(shelved.root)):
         hint = "The package is read-only. Have the script write to its working directory."

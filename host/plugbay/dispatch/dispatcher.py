@@ -4,8 +4,6 @@ import contextlib
 import os
 import time
 
-import orjson
-
 from plugbay import flow
 from plugbay.calls import CallError, Ended, Receipt, Status
 from plugbay.dispatch import provided
@@ -107,7 +105,7 @@ class Dispatcher:
         if call.started:
             outcome.details["duration_ms"] = int((time.monotonic() - call.started) * 1e6) / 1e3
         if call.step:
-            _add_earlier_output(outcome.after(call.step.earlier), call.step.pending)
+            _add_earlier_output(outcome, call.step)
         elif target.outside_effects:
             outcome.after(None)
         if not await rows.advance(scope, request, None, outcome):
@@ -174,16 +172,14 @@ async def end_pending(scope: Scope, row: Row, ended: Ended) -> Receipt | None:
     return outcome.receipt(request) if await rows.advance(scope, request, row, outcome) else None
 
 
-def _add_earlier_output(outcome: Outcome, earlier: Receipt) -> None:
+def _add_earlier_output(outcome: Outcome, step: Step) -> None:
     """A receipt has what all of its call's steps emitted. A failure keeps only the logs."""
-    details = outcome.details
+    details, earlier = outcome.after(step.earlier).details, step.pending
     if earlier.logs:
         details["logs"] = (earlier.logs + details.get("logs", ""))[-2 * LOG_BYTES :]
     if outcome.status not in (Status.COMPLETED, Status.PARTIAL, Status.PENDING):
         return
-    if earlier.records:
-        outcome.records = earlier.records + outcome.records
-        outcome.frozen_records = orjson.dumps(outcome.records)
+    outcome.add_records_before(earlier.records, step.earlier)
     if earlier.documents:
         by_name = {each.name: each for each in (*earlier.documents, *details.get("documents", ()))}
         details["documents"] = list(by_name.values())

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from types import MappingProxyType
@@ -22,7 +22,7 @@ from plugbay.errors import PackageError, SandboxError
 from plugbay.home.database import Fuse
 from plugbay.journal.rows import Outcome
 from plugbay.journal.store import StoreView
-from plugbay.packages.model import grant_hint
+from plugbay.packages.model import Package, grant_hint
 from plugbay.packages.shelf import Shelved
 from plugbay.pool import frames, loading
 from plugbay.pool.lessons import Lessons
@@ -31,7 +31,6 @@ from plugbay.pool.pool import Kind, Pool, Slot
 from plugbay.pool.starter import Starter
 from plugbay.pool.worker import Worker
 from plugbay.redaction import Redactor
-from plugbay.trust.secrets import SecretReader
 from plugbay_abi import folders, limits
 from plugbay_abi.wire import NETWORK_REFUSED, Head, frame
 
@@ -48,7 +47,7 @@ class Means:
     turns: Turns
     fuse: Fuse
     lessons: Lessons
-    secrets: SecretReader
+    secrets: Callable[[Package, str], dict[str, str]]  # Those granted to it, for an account.
 
 
 class Exchange:
@@ -148,9 +147,11 @@ class Exchange:
         """The last step before the call is sent."""
         package = self._shelved.package
         if package.granted.secrets:
-            self._secrets = self._means.secrets.granted_to(package, self._call.scope.account)
+            self._secrets = self._means.secrets(package, self._call.scope.account)
             worker.secrets.update(self._secrets.values())
-            self._redactor = Redactor(worker.secrets) if worker.secrets else None
+            if worker.secrets:
+                self._redactor = Redactor(worker.secrets)
+                worker.logs.redact(self._redactor)
         self._check_before_dispatch()
         self._call.start_clock()
         if worker.gateway:
@@ -243,11 +244,11 @@ class Exchange:
         """No receipt is written while anything that its call started can still run."""
         error: CallError | None = outcome.details.get("error")
         if not worker.reusable or (error and error.code in ("protocol_error", "memory_limit")):
-            await self._dismiss(worker)
+            await worker.dismiss()
         elif self._call.request.documents:
             with contextlib.suppress(FileNotFoundError):  # It may have died just now.
                 await flow.offload(partial(folders.empty, worker.inputs))
-        if logs := self._logs(worker):
+        if logs := worker.logs.take():
             outcome.details["logs"] = logs
         if error and error.code == "tool_error" and (hint := self._network_hint(logs)):
             is_guess = error.message.startswith("PermissionError")
@@ -255,19 +256,10 @@ class Exchange:
                 error, hint=f"{hint} {error.hint * (not is_guess)}".strip()
             )
 
-    def _logs(self, worker: Worker) -> str:
-        logs = worker.logs.take()
-        return Redactor(worker.secrets).text(logs) if logs and worker.secrets else logs
-
     def _network_hint(self, logs: str) -> str:
         if self._gateway:  # The name that it tried is the package's own text.
             return self._redactor.text(self._gateway.hint) if self._redactor else self._gateway.hint
         return diagnosis.no_network(self._shelved.package) if NETWORK_REFUSED in logs else ""
-
-    async def _dismiss(self, worker: Worker) -> None:
-        await worker.stop()
-        with contextlib.suppress(OSError):  # Its supervisor does this too, unless it was killed.
-            await flow.offload(partial(folders.remove, worker.inputs.parent))
 
 
 def _hang_up(gateway: "Gateway", worker: Worker, outcome: Outcome) -> None:
@@ -276,6 +268,8 @@ def _hang_up(gateway: "Gateway", worker: Worker, outcome: Outcome) -> None:
     if gateway.connected:
         outcome.details["connected"] = True
     if worker.process.has_connections():
+        if worker.reusable:
+            worker.logs.note("a connection was left open, so the next call starts a new worker")
         worker.reusable = False
 
 

@@ -127,14 +127,14 @@ class ScriptExchange(Exchange):
         if worker.reusable:
             await self._tidy(worker)
         if not worker.reusable:
-            await self._dismiss(worker)
+            await worker.dismiss()
             with contextlib.suppress(Ended):
                 worker.streams.drain(self._emit)
         details = outcome.details
         details |= worker.streams.take()
-        details["logs"] = self._logs(worker)
         if refused := self._lesson.refused:
-            details["logs"] += f"plugbay: {refused} cannot be preloaded, so each run imports it\n"
+            worker.logs.note(f"{refused} cannot be preloaded, so each run imports it")
+        details["logs"] = worker.logs.take()
         if details.get("exit_code"):
             said = details["stdout"], details["stderr"], self._network_hint(details["logs"])
             diagnose = partial(

@@ -52,6 +52,8 @@ class Target:
     def revocation(self) -> Ended | None:
         """Whether a grant that its calls hold has been taken back since."""
         now = self._catalog.current(self.package) if self.grants else None
+        if not now and (self.package.granted.network or self.package.granted.secrets):
+            return cancelled("revoked", "the package was removed, and its grants with it")
         if now and (gone := (self.package.granted - now.granted).names()):
             return cancelled("revoked", f"the grant {gone[0]} was revoked")
         if now and self.package.unattended and not now.unattended:

@@ -11,6 +11,10 @@ from plugbay.pool import frames
 from plugbay.validation import SchemaError, Validator
 from plugbay_abi import limits
 
+# Those that hold an object. Any other such key is a field that was put outside "properties".
+_KEYWORDS = """properties patternProperties additionalProperties unevaluatedProperties propertyNames
+    dependencies dependentRequired dependentSchemas $defs definitions if then else not const default
+""".split()  # noqa: SIM905
 _TITLE = {"type": "string", "minLength": 1, "maxLength": 2000}
 _FORM = {"properties": {"schema": {"type": "object"}}, "required": ["schema"]}
 _TABLE = {
@@ -44,7 +48,7 @@ def pending(text: bytes, step: int) -> Outcome:
         message = f"a call shows up to {limits.VIEWS} views, each of up to 1 MiB with its state"
         raise Ended("too_large", message)
     match emitted.parse(b"[[[[%b]]]]" % text):  # It is stored that much deeper.
-        case [[[[[shown, state]]]]]:
+        case [[[[[shown, {"state": state}]]]]]:
             inputs.check("invalid_view", _validator("view"), shown)
         case _:
             raise frames.protocol_error("a malformed view")
@@ -99,8 +103,10 @@ def _repeats(pending: Receipt, value: dict[str, Any]) -> bool:
 
 
 def _form_schema(schema: dict[str, Any]) -> dict[str, Any]:
-    if schema.get("type", "object") != "object":
-        raise Ended("invalid_view", "a form's schema describes an object", "Use properties.")
+    strays = [k for k, v in schema.items() if isinstance(v, dict) and k not in _KEYWORDS]
+    if schema.get("type", "object") != "object" or strays:
+        hint = 'Write {"properties": {"name": {"type": "string"}}}.'
+        raise Ended("invalid_view", "a form's schema describes an object, field by field", hint)
     try:
         Validator(schema)
     except SchemaError as error:
@@ -120,7 +126,9 @@ def _table_schema(count: int, actions: list[str]) -> dict[str, Any]:
 
 
 def _stale(message: str) -> Ended:
-    return Ended("stale_answer", message, "Look at the call again, and pass its step.")
+    return Ended(
+        "stale_answer", message, "Look at the call again, and pass its step (step=, or --step)."
+    )
 
 
 @functools.cache

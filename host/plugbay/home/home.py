@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import apsw
+import orjson
 
 from plugbay.errors import HomeError, JournalError
 from plugbay.home import database, keys, schema
@@ -21,6 +22,7 @@ _FOLDERS = ("packages", "environments", "data", "hosts", "spools")
 
 class Home:
     key_source: KeySource
+    key_id: str
     _secret: bytes
     _sources: Sequence[KeySource]
 
@@ -49,36 +51,37 @@ class Home:
 
     def keep_key(self, sources: Sequence[KeySource]) -> KeySource:
         with self.key() as key:
-            source = keys.keep(sources, self.path, self.id, key)
+            source = keys.keep(sources, self.path, self.key_id, key)
             self.catalog.commit([[("UPDATE home SET key_source = ?", (source.name,))]])
         return source
 
     def rotate_key(self, new_file: KeyFile | None) -> KeySource:
-        """Either key opens the home until the new one is safely kept, so a crash loses nothing."""
-        with self.key() as old:
+        """The old key is never replaced or removed: a copy of the home may depend on it."""
+        with self.key():
             if isinstance(self.key_source, KeyFile) and not new_file:
-                message = "this home's key is in a file that other homes may use too"
+                message = "this home's key is in a file of your own, which is never replaced"
                 raise HomeError("key_exists", message, "Name a new file for the new key.")
-            key = os.urandom(KEY_BYTES)
-            seals = [Sealer(each, "master").seal(self._secret, self.id) for each in (old, key)]
-            self.catalog.commit([[("UPDATE home SET secret = ?, next_secret = ?", (*seals,))]])
-            if new_file:
-                self.key_source = keys.keep([new_file], self.path, self.id, key)
-                self._sources = [new_file]
-            elif not self.key_source.store(self.id, key, replace=True):
-                raise HomeError("no_key_source", f"the {self.key_source.name} took no new key")
-            sql = "UPDATE home SET secret = ?, next_secret = NULL, key_source = ?"
-            self.catalog.erase([[(sql, (seals[1], self.key_source.name))]])
+            key, key_id = os.urandom(KEY_BYTES), os.urandom(16).hex()
+            source = keys.keep([new_file or self.key_source], self.path, key_id, key)
+            files = [str(file) for file in (*self.hidden()[1:], source.path(key_id)) if file]
+            sealed = Sealer(key, "master").seal(self._secret, self.id)
+            sql = "UPDATE home SET key_source = ?, secret = ?, key_id = ?, key_paths = ?"
+            self.catalog.erase(
+                [[(sql, (source.name, sealed, key_id, orjson.dumps(files).decode()))]]
+            )
+            self.key_source, self.key_id = source, key_id
+            self._sources = [source, *self._sources]
             self.catalog.shrink()
-        return self.key_source
+        return source
 
     def is_alive(self, owner: int) -> bool:
         return owner == self.owner or self.locks.held_elsewhere(f"host {owner}")
 
     def hidden(self) -> tuple[Path, ...]:
-        """What no package may ever see: the home, and its key if that is a file."""
-        key = self.key_source.path(self.id)
-        return (self.path, key.resolve()) if key else (self.path,)
+        """What no package may ever see: the home, and the files that have held its key."""
+        [(rotated,)] = self.catalog.query("SELECT key_paths FROM home")
+        files = filter(None, (self.key_source.path(self.key_id), *orjson.loads(rotated)))
+        return self.path, *(Path(file).resolve() for file in files)
 
     def spools(self, track: str) -> Path:
         return self.path / "spools" / track
@@ -118,16 +121,17 @@ class Home:
 
     def _unlock(self) -> bytes:
         """Returns the master key as it is now: another host may have rotated it."""
-        [(self.id, kept_in, *seals)] = self.catalog.query("SELECT * FROM home")
+        [(self.id, kept_in, sealed, key_id)] = self.catalog.query(
+            "SELECT id, key_source, secret, key_id FROM home"
+        )
         problem = "key_missing", f"the key of {self.path} was not found; it was kept in: {kept_in}"
         # Asking the recorded source first spares most starts a slow search for a keyring.
         for source in sorted(self._sources, key=lambda source: source.name != kept_in):
-            if key := source.load(self.id):
-                for sealed in filter(None, seals):
-                    with contextlib.suppress(JournalError):
-                        self._secret = Sealer(key, "master").open(sealed, self.id)
-                        self.key_source = source
-                        return key
+            if key := source.load(key_id):
+                with contextlib.suppress(JournalError):
+                    self._secret = Sealer(key, "master").open(sealed, self.id)
+                    self.key_source, self.key_id = source, key_id
+                    return key
                 problem = "wrong_key", f"the key in the {source.name} does not open {self.path}"
         hint = "Unlock the keyring, set PLUGBAY_KEY_FILE, or run `plugbay key import FILE`."
         raise HomeError(*problem, hint)
@@ -153,7 +157,7 @@ def _create(path: Path, sources: Sequence[KeySource]) -> None:
     secret = Sealer(key, "master").seal(os.urandom(KEY_BYTES), home_id)
     with contextlib.closing(Database(draft, Fuse())) as catalog:
         catalog.commit(
-            [[("INSERT INTO home VALUES (?, ?, ?, NULL)", (home_id, source.name, secret))]]
+            [[("INSERT INTO home VALUES (?1, ?2, ?3, ?1, '[]')", (home_id, source.name, secret))]]
         )
     draft.rename(path / "home.db")
     keys.sync(path)

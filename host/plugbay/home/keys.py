@@ -10,20 +10,17 @@ from plugbay.home.sealing import KEY_BYTES
 
 
 class KeySource(Protocol):
-    """A place for master keys. Each home has its own key, known by the home's id."""
+    """A place for master keys. Each is known by a random id, which is never used for another."""
 
     name: str
 
-    def load(self, home_id: str) -> bytes | None:
+    def load(self, key_id: str) -> bytes | None:
         """None if the key is not here, or this source cannot be reached."""
 
-    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
-        """False if this source cannot be reached, so that the next is tried.
+    def store(self, key_id: str, key: bytes) -> bool:
+        """False if this source cannot be reached, so that the next is tried."""
 
-        `replace` is for a rotation, and must leave either the old key or the new.
-        """
-
-    def path(self, home_id: str) -> Path | None:
+    def path(self, key_id: str) -> Path | None:
         """The file that holds the key, if any: the sandbox must keep it out of sight."""
 
 
@@ -35,10 +32,10 @@ class KeyFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = Path(path).expanduser().absolute()
 
-    def path(self, home_id: str) -> Path:
+    def path(self, key_id: str) -> Path:
         return self._path
 
-    def load(self, home_id: str) -> bytes | None:
+    def load(self, key_id: str) -> bytes | None:
         try:
             key = bytes.fromhex(self._path.read_text("ascii"))
         except FileNotFoundError:
@@ -50,17 +47,17 @@ class KeyFile:
             raise HomeError("key_damaged", f"{self._path} is not a Plugbay key", hint)
         return key
 
-    def store(self, home_id: str, key: bytes, replace: bool = False) -> bool:
-        """Replaces another key only when told to: that could lock its home for good."""
+    def store(self, key_id: str, key: bytes) -> bool:
+        """Never replaces another key: that would lock its home for good."""
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         draft = self._path.with_name(f".{self._path.name}.{os.urandom(4).hex()}")
         try:
             with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
                 file.write(key.hex() + "\n")
             sync(draft)
-            (os.replace if replace else os.link)(draft, self._path)
+            os.link(draft, self._path)
         except FileExistsError:
-            if self.load(home_id) != key:
+            if self.load(key_id) != key:
                 message = f"{self._path} already holds another key"
                 raise HomeError("key_exists", message, "Choose another file.") from None
         finally:
@@ -69,16 +66,16 @@ class KeyFile:
         return True
 
 
-def keep(sources: Sequence[KeySource], home: Path, home_id: str, key: bytes) -> KeySource:
+def keep(sources: Sequence[KeySource], home: Path, key_id: str, key: bytes) -> KeySource:
     """Store `key` in the first source that takes it."""
     for source in sources:
-        path = source.path(home_id)
+        path = source.path(key_id)
         if path and path.resolve().is_relative_to(home):
             message = f"the key would lie inside the home that it protects, at {path}"
             raise HomeError(
                 "key_inside_home", message, "Set PLUGBAY_KEY_FILE to a path outside it."
             )
-        if source.store(home_id, key):
+        if source.store(key_id, key):
             return source
     raise HomeError("no_key_source", "no key source can store a key", "Set PLUGBAY_KEY_FILE.")
 

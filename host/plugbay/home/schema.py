@@ -5,7 +5,8 @@ HOME = """
         id TEXT NOT NULL,
         key_source TEXT NOT NULL,
         secret BLOB NOT NULL,
-        next_secret BLOB  -- the same under a new master key, while that is being stored
+        key_id TEXT NOT NULL,  -- what its key source knows the master key by
+        key_paths TEXT NOT NULL  -- a JSON array of every file that a rotation left a key in
     );
     CREATE TABLE packages (
         seq INTEGER PRIMARY KEY AUTOINCREMENT,

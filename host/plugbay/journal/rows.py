@@ -91,6 +91,16 @@ class Outcome:
             self.status = Status.UNKNOWN
         return self
 
+    def add_records_before(self, records: list[dict[str, Any]], earlier: "Unsealed") -> None:
+        """Those in a spool stay there, or each step would write them all again."""
+        self.records = records + self.records
+        spooled, last = [*(earlier.private or {}).get("records", ())], earlier.parts[1]
+        if isinstance(last, bytes):
+            self.frozen_records = b"\n".join(filter(None, (last, self.frozen_records)))
+        else:
+            spooled.append(last)
+        self.private = (self.private or {}) | {"records": spooled}
+
     def receipt(self, request: Request) -> Receipt:
         return Receipt(request, self.status, self.value, records=self.records, **self.details)
 
@@ -247,8 +257,10 @@ class Row(NamedTuple):
         )
 
     def receipt(self, scope: Scope, *, replayed: bool = False) -> Receipt:
-        head, parts, *_ = self.open_receipt(scope)
+        head, parts, _, private = self.open_receipt(scope)
         value, records, logs, *streams = map(calls.load, parts)
+        spooled = [calls.load(Blob(scope, *place)) for place in (private or {}).get("records", ())]
+        records = b"\n".join(filter(None, (*spooled, records)))
         head.update(zip(_STREAMS, streams, strict=False), logs=logs.decode())
         return Receipt(
             self.request(scope),

@@ -45,7 +45,9 @@ def unpack(archive: Path, target: Path) -> None:
                 unpack_tar(file, "r:*", target)
     except (*_DAMAGE, RuntimeError) as error:  # zipfile's word for a password or a rare method.
         message = f"{archive} is not a folder, or a zip or tar archive that can be read"
-        raise PackageError("invalid_package", message, str(error).splitlines()[0]) from None
+        raise PackageError(
+            "invalid_package", message, str(error).partition("\n")[0].rstrip(":")
+        ) from None
 
 
 def unpack_tar(file: IO[bytes], mode: Any, target: Path) -> None:

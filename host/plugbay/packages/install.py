@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from plugbay.errors import PackageError, PlugbayError
 from plugbay.packages import sources, tree
@@ -41,14 +41,20 @@ class Choices:
     development: bool = False
 
 
+class _Publishers(Protocol):
+    def trusts(self, key: str) -> bool: ...
+
+    def check(self, package: Package) -> None: ...
+
+
 @dataclass(frozen=True)
 class Installer:
-    hidden: tuple[Path, ...]
+    hidden: Callable[[], tuple[Path, ...]]
     catalog: Catalog
     read: Callable[[Path], Package | None]
     describe: Callable[[Package], dict[str, Tool]]  # Loads the tools in the sandbox.
     build_wheel: Callable[[Package, Unbuilt, Path], Path]
-    check_publisher: Callable[[Package], None]
+    publishers: _Publishers
 
     def install(
         self, given: str | os.PathLike[str], choices: Choices, on_step: OnStep | None
@@ -94,10 +100,10 @@ class Installer:
         return Source(shelved.root, shelved.package.source)
 
     def _files(self, source: Source) -> Tree:
-        if source.folder in self.hidden:
+        if source.folder in self.hidden():
             message = f"{source.folder} is the home, so it cannot also be a package"
             raise PackageError("invalid_package", message, "Set PLUGBAY_HOME to another folder.")
-        return Tree(source.folder, self.hidden)
+        return Tree(source.folder, self.hidden())
 
     def _current_snapshot(self, source: Source, files: Tree) -> Package | None:
         snapshot = self.catalog.snapshot(source.origin)
@@ -127,9 +133,17 @@ class Installer:
         from plugbay.packages import locking, undeclared
 
         shelf, earlier = self.catalog.shelf, self._earlier_install(package)
-        package = self._of_the_same_publisher(package, earlier)
-        self.check_publisher(package)
+        package = self._signed_as(package, earlier)
+        self._check_same_publisher(package)
+        self.publishers.check(package)
         previous = earlier or self._updated_by(package)
+        package = replace(package, lineage=self._lineage(package, previous))
+        kin = [] if previous else self.catalog.installed(package.name)
+        if others := [other for other in kin if other.lineage == package.lineage]:
+            note = (
+                f"it takes the name, store and PLUGIN_DATA of {others[-1].ref}, from another source"
+            )
+            package = replace(package, notes=(note, *package.notes))
         package = _capped(_chosen(_continuing(package, previous), choices, earlier))
         package = _granted(package, choices, None if earlier else previous)
         if previous and (dropped := [each for each in previous.added if each not in package.added]):
@@ -159,27 +173,46 @@ class Installer:
             _check_schemas(package)
             on_step("Reading its scripts")
             package = replace(package, notes=(*undeclared.notes(shelf, package), *package.notes))
-            return self._add(package, earlier)
+            return self._add(package, previous)
 
-    def _add(self, package: Package, earlier: Package | None) -> Package:
+    def _add(self, package: Package, previous: Package | None) -> Package:
         with self.catalog.changing():  # All that was checked could have changed meanwhile.
-            self._of_the_same_publisher(package, earlier)
-            if earlier and (now := self.catalog.current(earlier)):
-                revoked = earlier.granted - now.granted
-                package = replace(package, granted=package.granted - revoked)
+            self._check_same_publisher(package)
+            if previous and (now := self.catalog.current(previous)):
+                package = replace(
+                    package,
+                    granted=package.granted - (previous.granted - now.granted),
+                    unattended=package.unattended and now.unattended >= previous.unattended,
+                )
             self.catalog.add(package)
         return package
 
-    def _of_the_same_publisher(self, package: Package, earlier: Package | None) -> Package:
-        if earlier and not package.publisher:  # The same content, so its signature still holds.
-            package = replace(package, publisher=earlier.publisher)
+    def _signed_as(self, package: Package, earlier: Package | None) -> Package:
+        """Anyone can sign the same content, and would then own its updates and their grants."""
+        if not earlier or (package.publisher and earlier.publisher):
+            return package
+        if package.publisher and not self.publishers.trusts(package.publisher):
+            note = "it was installed unsigned, so a signature by an untrusted key is ignored"
+            return replace(package, publisher="", notes=(note, *package.notes))
+        return replace(package, publisher=package.publisher or earlier.publisher)
+
+    def _check_same_publisher(self, package: Package) -> None:
         for other in [] if package.development else self.catalog.installed(package.name):
             if other.publisher and other.publisher != package.publisher:
                 signer = f"by {package.publisher}" if package.publisher else "by nobody"
                 message = f"{other.ref} is signed by {other.publisher}, and this one {signer}"
                 hint = f"If its publisher really changed, first run `plugbay remove {other.name}`."
                 raise PackageError("publisher_changed", message, hint)
-        return package
+
+    def _lineage(self, package: Package, previous: Package | None) -> str:
+        """Versions share a store. With no version, only updates from the same source do."""
+        if previous:
+            return previous.lineage
+        mark = hashlib.sha256(package.source.encode()).hexdigest()[:12]
+        if package.development or not package.version:
+            return f"{package.name}{'@' if package.development else '+'}{mark}"
+        versions = [each for each in self.catalog.installed(package.name) if each.version]
+        return versions[-1].lineage if versions else package.name
 
     def _updated_by(self, package: Package) -> Package | None:
         """The last version, if this one comes from the same publisher or the same place."""
@@ -205,7 +238,7 @@ def _verified(package: Package, signature: str) -> Package:
 
 
 def _continuing(package: Package, previous: Package | None) -> Package:
-    """With no version, its store and PLUGIN_DATA go by its first source."""
+    """Its secrets go by its first source."""
     if previous is None:
         return package
     first, *others = dict.fromkeys((previous.source, *previous.other_sources, package.source))

@@ -1,6 +1,5 @@
 """What a package and its tools are, whatever format they came in."""
 
-import hashlib
 import shlex
 from collections.abc import Callable, Container
 from dataclasses import dataclass, field, replace
@@ -105,6 +104,7 @@ class Package:
     digest: str = ""
     source: str = ""  # The first place that it, or a version that it updates, came from.
     other_sources: tuple[str, ...] = ()
+    lineage: str = ""  # Names its store and PLUGIN_DATA, which it shares with its updates.
     locks: dict[str, str] = field(default_factory=dict, repr=False)  # by place; "" is the rest
     added: tuple[str, ...] = ()  # Requirements from the person who installed it.
     granted: Permissions = field(default_factory=Permissions)
@@ -116,14 +116,6 @@ class Package:
     def ref(self) -> str:
         """Names exactly this package in `call`, `show` and `remove`."""
         return f"{self.name}@{self.version or self.digest[:12]}"
-
-    @property
-    def lineage(self) -> str:
-        """The same for its updates, which share its store and PLUGIN_DATA."""
-        if self.version and not self.development:
-            return self.name
-        mark = hashlib.sha256(self.source.encode()).hexdigest()[:12]
-        return f"{self.name}{'@' if self.development else '+'}{mark}"
 
     @property
     def has_scripts(self) -> bool:

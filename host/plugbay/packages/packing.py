@@ -64,6 +64,9 @@ def _check(files: dict[str, str]) -> None:
             raise PackageError(
                 "invalid_package", f"a zip cannot hold the name {name!r}", "Rename it."
             )
+        if os.path.basename(name) == ".env":
+            message = f"{name} usually holds secrets, and would be published"
+            raise PackageError("invalid_package", message, "Move it out of the package.")
         if os.path.getsize(path) < 1024 and _PRIVATE_KEY.search(Path(path).read_bytes()):
             message = f"{name} is a signing key, and would be published"
             raise PackageError("invalid_package", message, "Move it out of the package.")

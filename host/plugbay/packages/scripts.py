@@ -70,7 +70,10 @@ def plan(root: Path, script: str, skill_folder: str) -> Launch:
     if path.name.startswith(MODULE) and not path.exists():
         module = path.name.removeprefix(MODULE)
         own = _own_modules(path.parent, root / skill_folder)
-        files = (path.parent / (module.replace(".", "/") + end) for end in ("/__main__.py", ".py"))
+        place = path.parent / module.replace(".", "/")
+        files = [place / "__main__.py", place.with_suffix(".py")]
+        if not (place / "__init__.py").is_file():  # Then Python prefers the plain module.
+            files.reverse()
         source = next(filter(Path.is_file, files), None)
         # Input files are importable by `-m pytest`, but must not stand in for a skill's imports.
         search = [str(path.parent)] if source else [".", str(path.parent)]

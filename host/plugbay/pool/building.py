@@ -1,6 +1,5 @@
 """Having a sandboxed worker build a dependency that ships no wheel."""
 
-import contextlib
 import os
 import re
 import sys
@@ -24,7 +23,6 @@ from plugbay.pool.gateway import Gateway
 from plugbay.pool.loading import ToolFailure
 from plugbay.pool.starter import Job, Starter
 from plugbay.pool.worker import Worker
-from plugbay_abi import folders
 from plugbay_abi.limits import MIB
 from plugbay_abi.wire import frame
 
@@ -60,10 +58,8 @@ def build_wheel(
             hint = "A build can read the index, and nothing else. Or carry its wheel in wheels/."
             raise PackageError("dependencies_failed", message, hint) from None
         finally:
-            flow.run_inline(worker.stop())
+            flow.run_inline(worker.dismiss())
             worker.process.close()
-            with contextlib.suppress(OSError):  # Its supervisor is at it too.
-                folders.remove(worker.inputs.parent)
             shelved.release()
 
 

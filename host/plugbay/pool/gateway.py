@@ -62,8 +62,9 @@ class Gateway:
     def _covers(self, host: str, port: int) -> bool:
         if (host, port) in self._granted or ("*", port) in self._granted:
             return True
-        if host == "localhost" or host in _LOCALHOST:
-            return any((name, port) in self._granted for name in _aliases(host))
+        if _is_localhost(host):
+            aliases = _LOCALHOST if host == "localhost" else ["localhost"]
+            return any((name, port) in self._granted for name in aliases)
         parents = (host[at:] for at, character in enumerate(host) if character == ".")
         return _literal(host) is None and any((f"*{p}", port) in self._granted for p in parents)
 
@@ -84,13 +85,13 @@ class Gateway:
         raise PermissionError(errno.EACCES, host)
 
     def _may_use(self, address: str, host: str, port: int) -> bool:
-        is_local = address in _LOCALHOST and (host == "localhost" or host in _LOCALHOST)
+        is_local = address in _LOCALHOST and _is_localhost(host)
         names = [address, "localhost"] if is_local else [address]
         return any((name, port) in self._granted for name in names) or _is_public(address)
 
 
-def _aliases(host: str) -> tuple[str, ...]:
-    return _LOCALHOST if host == "localhost" else ("localhost",)
+def _is_localhost(host: str) -> bool:
+    return host == "localhost" or host in _LOCALHOST
 
 
 def _parsed(destination: str) -> tuple[str, int]:

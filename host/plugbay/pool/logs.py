@@ -3,6 +3,7 @@
 import contextlib
 import os
 
+from plugbay.redaction import Redactor, Stream
 from plugbay_abi.limits import LOG_BYTES
 
 _HALF = LOG_BYTES // 2
@@ -16,15 +17,27 @@ class Logs:
         self._fd = fd
         self._kept = bytearray()
         self._dropped = 0
+        self._redacting: Stream | None = None
+
+    def redact(self, redactor: Redactor) -> None:
+        """As they come, since a cut could leave half of a secret."""
+        self._redacting = Stream(redactor)
 
     def drain(self) -> None:
         with contextlib.suppress(BlockingIOError):
-            self._kept += os.read(self._fd, LOG_BYTES)
+            data = os.read(self._fd, LOG_BYTES)
+            self._kept += self._redacting.feed(data) if self._redacting else data
         if (excess := len(self._kept) - LOG_BYTES) > 0:
             del self._kept[_HALF : _HALF + excess]
             self._dropped += excess
 
+    def note(self, text: str) -> None:
+        self.drain()
+        self._kept += f"plugbay: {text}\n".encode()
+
     def take(self) -> str:
+        if self._redacting:
+            self._kept += self._redacting.finish()
         if not self._kept:
             return ""
         if self._dropped:

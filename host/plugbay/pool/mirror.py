@@ -38,7 +38,7 @@ class _Mirror(ThreadingHTTPServer):
 
         def local(link: re.Match[str]) -> str:
             target, fragment = urldefrag(urljoin(base, html.unescape(link[2] or link[3] or "")))
-            if target.startswith("file:") and not base.startswith("file:"):
+            if urlsplit(target).scheme not in ("http", "https", urlsplit(url).scheme):
                 return f'{link[1]}""'
             number = str(int.from_bytes(os.urandom(8)))
             self.files[number] = target

@@ -1,9 +1,10 @@
 """The host's end of one worker."""
 
+import contextlib
 import os
 import select
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,7 @@ from plugbay.pool import frames
 from plugbay.pool.logs import Logs
 from plugbay.pool.streams import Streams
 from plugbay.sandbox import Ending, SandboxedProcess
+from plugbay_abi import folders
 from plugbay_abi.limits import CHUNK_BYTES
 from plugbay_abi.wire import LENGTHS, Head
 
@@ -128,6 +130,11 @@ class Worker:
             self._ending = self.process.ending()
             self.logs.drain()
         return self._ending
+
+    async def dismiss(self) -> None:
+        await self.stop()
+        with contextlib.suppress(OSError):  # Its supervisor does this too, unless it was killed.
+            await flow.offload(partial(folders.remove, self.inputs.parent))
 
     async def _fill(self, size: int, watch: Watch) -> None:
         pieces, have = [self._buffer], len(self._buffer)

@@ -26,11 +26,15 @@ def csv_layout(text: str, separator: str | None = None) -> tuple[str, int]:
     if not grid.rows:
         return separator, 0
     index = find_header(grid, columns).index
-    # With no schema to name the columns, a lone cell above wider rows is taken for a title.
     is_wide = 2 * sum(width(row) > 1 for row in grid.rows) > len(grid.rows)
-    while is_wide and len(grid.rows[index]) == 1 and index + 1 < len(grid.rows):
+    while is_wide and index + 1 < len(grid.rows) and _is_above_a_table(grid.rows[index]):
         index += 1
     return separator, grid.numbers[index]
+
+
+def _is_above_a_table(row: Row) -> bool:
+    """With no schema to name the columns: a lone cell, or a label and its value."""
+    return len(row) == 1 or (width(row) == 2 and [str(c)[-1:] == ":" for c in row[:2]] == [1, 0])
 
 
 def read_delimited(text: str, columns: Columns) -> Grid:

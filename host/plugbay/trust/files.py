@@ -28,7 +28,7 @@ class FileGrant:
 class FileGrants:
     def __init__(self, home: Home) -> None:
         self._vault = Vault(home, "file grant")
-        self.hidden = home.hidden()  # No grant covers these.
+        self.hidden = home.hidden  # No grant covers these.
 
     def allow(
         self,
@@ -77,7 +77,7 @@ class FileGrants:
         real = Path(path).expanduser().resolve()
         if not os.fspath(path) or not (real.is_file() or real.is_dir()):
             problem = "is not a file or a folder"
-        elif any(map(real.is_relative_to, self.hidden)):
+        elif any(map(real.is_relative_to, self.hidden())):
             problem = "is Plugbay's home or key, which no grant exposes"
         elif real.parts[1:2] in (("proc",), ("sys",), ("dev",), ()):
             problem = "holds the system's own files"

@@ -37,8 +37,11 @@ class Publishers:
         """For every host on this home: only trusted publishers' packages install or run."""
         self._vault.put(_SETTINGS, "required", required)
 
+    def trusts(self, key: str) -> bool:
+        return bool(self._vault.get(_KEYS, key))
+
     def check(self, package: Package) -> None:
-        if not self.required or (package.publisher and self._vault.get(_KEYS, package.publisher)):
+        if not self.required or self.trusts(package.publisher):
             return
         if not package.publisher:
             message = f"{package.name} is not signed, and this host requires a signature"

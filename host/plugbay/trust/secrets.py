@@ -36,7 +36,7 @@ class Secrets:
             message = f"a secret is text of {_SHORTEST} to {_LONGEST:,} characters, with no NUL"
             raise PlugbayError("invalid_option", message)
         entry = found.name, name, account, value
-        self._vault.put(found.lineage, f"{account}\n{name}", entry)
+        self._vault.put(*_key(found, account, name), entry)
 
     def list(self, *, account: str | None = "default") -> builtins.list[SecretName]:
         """Their names. No verb gives a value back."""
@@ -44,22 +44,26 @@ class Secrets:
         return sorted(name for name in names if account in (None, name.account))
 
     def remove(self, package: str, name: str, *, account: str = "default") -> bool:
-        return self._vault.remove(self._catalog.find(package).lineage, f"{account}\n{name}")
+        return self._vault.remove(*_key(self._catalog.find(package), account, name))
 
-
-class SecretReader:
-    """The host's own way in."""
-
-    def __init__(self, home: Home) -> None:
-        self._vault = Vault(home, "secret")
-
-    def granted_to(self, package: Package, account: str) -> dict[str, str]:
-        names = package.granted.secrets
-        entries = (self._vault.get(package.lineage, f"{account}\n{name}") for name in names)
+    def _granted_to(self, package: Package, account: str) -> dict[str, str]:
+        entries = (self._vault.get(*_key(package, account, n)) for n in package.granted.secrets)
         return {entry[1]: entry[3] for entry in entries if entry}
 
-    def forget(self, package: Package) -> None:
-        self._vault.remove(package.lineage)
+    def _forget(self, removed: builtins.list[Package]) -> None:
+        """With a package's last version, or they would pass to the next one of that name."""
+        left = set(map(_owner, self._catalog.installed(removed[0].name)))
+        for owner in set(map(_owner, removed)) - left:
+            self._vault.remove(owner)
+
+
+def _owner(package: Package) -> str:
+    """A package of the same name from another source is somebody else's."""
+    return f"{package.name}\n{package.source}\n{package.development}"
+
+
+def _key(package: Package, account: str, name: str) -> tuple[str, str]:
+    return _owner(package), f"{account}\n{name}"
 
 
 def _is_usable(value: str) -> bool:

@@ -10,7 +10,7 @@ from plugbay import Host, ProviderTool, Request, Tool
 
 _TEXT = {"type": "string"}
 _FLAG = {"type": "boolean"}
-_ROW = {"type": "integer", "minimum": 1}
+_ROW = {"type": "integer", "minimum": 1, "maximum": 10**9}
 _CELL = {"type": ["string", "number"]}
 _WHERE = {
     "handle": _TEXT | {"description": "A grant's handle, from files/list."},
@@ -36,7 +36,7 @@ def _array(items: dict[str, Any]) -> dict[str, Any]:
 _READING = {
     "list": (
         "With no handle, list the granted files and folders. With one, list a folder.",
-        _object(_WHERE | {"recursive": _FLAG}),
+        _object(_WHERE | {"recursive": _FLAG, "start": _ROW}),
     ),
     "search": (
         "Find the lines that hold `text`, in the files whose paths match `glob`.",

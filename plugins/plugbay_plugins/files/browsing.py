@@ -28,7 +28,7 @@ class _Entry(NamedTuple):
     info: os.stat_result
 
 
-def listing(place: Place, recursive: bool) -> dict[str, Any]:
+def listing(place: Place, recursive: bool, start: int) -> dict[str, Any]:
     with contextlib.closing(_walk(place, recursive)) as entries:
         found = [
             {
@@ -36,9 +36,9 @@ def listing(place: Place, recursive: bool) -> dict[str, Any]:
                 "kind": _KINDS.get(stat.S_IFMT(entry.info.st_mode), "other"),
                 "bytes": entry.info.st_size * stat.S_ISREG(entry.info.st_mode),
             }
-            for entry in itertools.islice(entries, _LISTED + 1)
+            for entry in itertools.islice(entries, start - 1, start + _LISTED)
         ]
-    return {"entries": found[:_LISTED], "more": len(found) > _LISTED}
+    return {"entries": found[:_LISTED], "next": start + _LISTED if len(found) > _LISTED else None}
 
 
 def search(place: Place, text: str, glob: str, match_case: bool, encoding: str) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from plugbay_abi.names import document_name_problem
 
 MAX_BYTES = 32 * MIB
 
+_NOT_TEXT = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".docx", ".xlsx", ".xls", ".pptx", ".zip")
 _FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
@@ -47,7 +48,7 @@ class Place:
                 "files/list shows the grants. A person gives one with `plugbay files allow PATH`."
             )
             raise ToolError(message, code="permission_denied", hint=hint)
-        return cls(grant, path, host.files.hidden)
+        return cls(grant, path, host.files.hidden())
 
     @contextlib.contextmanager
     def folder(self, create: bool = False) -> Iterator[int]:
@@ -77,7 +78,10 @@ class Place:
         finally:
             os.close(held)
 
-    def check_new_name(self) -> None:
+    def check_new_name(self, given: str) -> None:
+        if given.endswith("/") or self.path.suffix.lower() in _NOT_TEXT:
+            message = f"{given} does not name a text file, and only those can be written"
+            raise ToolError(message, code="not_supported")
         if problem := document_name_problem(self.name):
             raise ToolError(problem.replace("document", "file"), code="invalid_arguments")
 

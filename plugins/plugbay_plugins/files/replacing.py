@@ -5,12 +5,14 @@ import ctypes
 import errno
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 
 from plugbay_abi import ToolError
 from plugbay_plugins.files.places import Place
 
 _NO_REPLACE, _EXCHANGE = 1, 2
+_PATIENCE_S = 2
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -40,11 +42,22 @@ def changed(place: Place) -> ToolError:
 def _locked(held: int) -> Iterator[int]:
     folder = os.open(".", os.O_RDONLY, dir_fd=held)
     try:
-        with contextlib.suppress(OSError):  # Some file systems have no locks.
-            fcntl.flock(folder, fcntl.LOCK_EX)
+        deadline = time.monotonic() + _PATIENCE_S
+        while not _try_lock(folder):
+            if time.monotonic() > deadline:
+                raise BlockingIOError(errno.EAGAIN, "another program has locked its folder")
+            time.sleep(0.005)
         yield folder
     finally:
         os.close(folder)
+
+
+def _try_lock(folder: int) -> bool:
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)  # Some file systems have no locks.
+    return True
 
 
 def _write(folder: int, draft: str, content: bytes, like: str | None) -> None:
@@ -93,7 +106,13 @@ def _swap(place: Place, folder: int, draft: str, old: bytes) -> None:
     if not _rename(folder, draft, name, _EXCHANGE):
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     elif not _holds(place, folder, draft, old):
-        _rename(folder, draft, name, _EXCHANGE)
+        try:
+            _rename(folder, draft, name, _EXCHANGE)
+        except OSError as error:
+            os.rename(draft, f"{draft}.saved", src_dir_fd=folder, dst_dir_fd=folder)
+            raise RuntimeError(
+                f"someone saved {name} just then; that is in {draft}.saved"
+            ) from error
         raise changed(place)
 
 

@@ -8,9 +8,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from plugbay_abi import ToolError
+from plugbay_abi.limits import MIB
 from plugbay_plugins.files import texts
 from plugbay_plugins.files.places import MAX_BYTES
 
+MOST_SHOWN = 8 * MIB
+
+_MOST_PLACES = 100_000
 _CONTEXT = 3
 _COMPARED_LINES = 2000  # difflib's time can grow faster than the square of this.
 
@@ -46,11 +50,18 @@ def for_edit(text: str, old: str, new: str, everywhere: bool) -> list[Splice]:
         new = re.sub(r"\r?\n", end, new)
     if len(text) + count * (len(new) - len(wanted)) > MAX_BYTES:
         raise ToolError("the file would be over 32 MiB", code="too_large")
+    if count > _MOST_PLACES:
+        raise too_large_to_show()
     splices, at = [], first
     while at >= 0:
         splices.append(Splice(at, at + len(wanted), new))
         at = text.find(wanted, at + len(wanted))
     return splices
+
+
+def too_large_to_show() -> ToolError:
+    message = f"a person cannot review a diff of over 8 MiB, or {_MOST_PLACES:,} places"
+    return ToolError(message, code="too_large", hint="Make the change in parts, or with a script.")
 
 
 def for_rewrite(old: str, new: str) -> list[Splice]:

@@ -1,5 +1,7 @@
 """A file's bytes as text, and back again unchanged."""
 
+import codecs
+import contextlib
 import re
 
 from plugbay_abi import ToolError
@@ -17,6 +19,7 @@ _OTHER_FORMATS = {
     re.compile(rb"\0...ftyp(?:hei|mif|avi)|BM....\0\0\0\0", re.S): ("an image", _SCAN),
     re.compile(rb"PK\x03\x04|\xd0\xcf\x11\xe0"): ("an office document or an archive", _OFFICE),
 }
+_NO_CHARACTER_SETS = ("idna", "punycode", "raw-unicode-escape", "unicode-escape", "utf-7")
 _NAME_IT = 'If it is text, name its encoding, as in "encoding": "cp1252" or "utf-16".'
 
 
@@ -27,9 +30,7 @@ def decode(data: bytes, encoding: str, name: str) -> str:
                 f"{name} is {what}, which is not supported", code="not_supported", hint=hint
             )
     try:
-        text = data.decode(encoding)
-    except LookupError:
-        raise _unknown(encoding) from None
+        text = data.decode(_checked(encoding))
     except ValueError:
         text = "\0"
     if "\0" in text:
@@ -39,9 +40,7 @@ def decode(data: bytes, encoding: str, name: str) -> str:
 
 def encode(text: str, encoding: str) -> bytes:
     try:
-        return text.encode(encoding)
-    except LookupError:
-        raise _unknown(encoding) from None
+        return text.encode(_checked(encoding))
     except ValueError as error:
         raise ToolError(
             f"the text has no form in {encoding}: {error}", code="not_supported"
@@ -58,7 +57,8 @@ def line_end(text: str) -> str:
     return found[0] if found else "\n"
 
 
-def _unknown(encoding: str) -> ToolError:
-    return ToolError(
-        f"{encoding!r} is not a text encoding", code="invalid_arguments", hint=_NAME_IT
-    )
+def _checked(encoding: str) -> str:
+    with contextlib.suppress(LookupError, ValueError):
+        if codecs.lookup(encoding).name not in _NO_CHARACTER_SETS and "a".encode(encoding):
+            return encoding
+    raise ToolError(f"{encoding!r} is not a text encoding", code="invalid_arguments", hint=_NAME_IT)

@@ -29,7 +29,9 @@ def read(host: Host, request: Request) -> Any:
     place, encoding = Place.of(host, request), given.get("encoding", "utf-8")
     with places.naming_errors(place):
         if tool == "list":
-            return browsing.listing(place, given.get("recursive", False))
+            return browsing.listing(
+                place, given.get("recursive", False), int(given.get("start", 1))
+            )
         if tool == "search":
             how = given.get("glob", "*"), given.get("match_case", False), encoding
             return browsing.search(place, given["text"], *how)
@@ -48,6 +50,8 @@ def plan(host: Host, request: Request) -> Plan:
         raise ToolError(f"that would leave {place.name} as it is", code="no_change")
     name = visible(str(place.path), keep="")
     shown = splices.diff(change.text, change.splices, name, change.old is None)
+    if len(shown) > splices.MOST_SHOWN:
+        raise splices.too_large_to_show()
     return Plan(shown, [str(place.path), _digest(change.old), _digest(change.new)])
 
 
@@ -73,7 +77,7 @@ def _content(place: Place, request: Request) -> bytes | None:
     except FileNotFoundError:
         if request.tool != "files/write":
             raise
-    place.check_new_name()
+    place.check_new_name(request.arguments.get("path", ""))
     return None
 
 
@@ -81,12 +85,14 @@ def _change(place: Place, request: Request, old: bytes | None) -> _Change:
     given = request.arguments
     encoding = given.get("encoding", "utf-8")
     text = texts.decode(old or b"", encoding, place.name)
-    if request.tool == "files/write":
-        spans = splices.for_rewrite(text, given["text"])
-    elif texts.encode(text, encoding) != old:
+    if old and texts.encode(text, encoding) != old:
         hint = "Name its exact encoding: utf-8 with or without a BOM, utf-16-le or utf-16-be."
         message = f"{encoding} would not write the rest of {place.name} back as it is"
         raise ToolError(message, code="not_supported", hint=hint)
+    if request.tool == "files/write":
+        # Reading hides a BOM, and a spreadsheet needs it.
+        bom = texts.BOM * (text.startswith(texts.BOM) and not given["text"].startswith(texts.BOM))
+        spans = splices.for_rewrite(text, bom + given["text"])
     elif request.tool == "files/edit":
         spans = splices.for_edit(text, given["old"], given["new"], given.get("all", False))
     else:
@@ -109,7 +115,10 @@ def _lines(text: str, start: int, limit: int) -> dict[str, Any]:
             break
         taken.append(line)
     following = start + len(taken)
-    return {"text": "".join(taken), "lines": len(lines), "next": _next(following, len(lines))}
+    text, more = "".join(taken), {"lines": len(lines), "next": _next(following, len(lines))}
+    if len(text) > _RETURNED_CHARS:  # One line is that long.
+        text, more["characters_left_out"] = text[:_RETURNED_CHARS], len(text) - _RETURNED_CHARS
+    return {"text": text} | more
 
 
 def _rows(sheet: Sheet, start: int, limit: int) -> dict[str, Any]:
@@ -123,7 +132,7 @@ def _rows(sheet: Sheet, start: int, limit: int) -> dict[str, Any]:
             rows.append(
                 {"row": number, "cells": dict(zip((*sheet.columns, *beyond), values, strict=False))}
             )
-            size += sum(map(len, values))
+            size += sum(map(len, (*values, *sheet.columns)))
         number += 1
     layout = {"separator": sheet.separator, "header_row": sheet.header_row}
     return {"columns": sheet.columns, "rows": rows, "next": _next(number, len(sheet))} | layout
