@@ -7,6 +7,8 @@ import sys
 import termios
 from dataclasses import dataclass
 
+MCP_CLIENT = "plugbay_abi.mcp_client:Server"
+
 _NOTHING_WAITING = bytes(4)
 
 
@@ -22,6 +24,8 @@ class Setup:
     may_store: bool
     has_secrets: bool
     forks: bool  # It is a fork server for scripts, and has pipes for their stdout and stderr.
+    lines: str = ""  # A folder for the lines of the package that run, if they are wanted.
+    debug: bool = False
 
 
 def enter_environment(setup: Setup) -> None:

@@ -4,11 +4,11 @@ A frame is two little-endian 32-bit lengths, a JSON object (the head) and raw by
 The head's `op` says what it is.
 
     host to worker                            worker to host
-    load {tool, entry, loader, derive}        records + a JSON array
+    load {tool, entry, loader, derive, server} records + a JSON array
     records + a JSON array                    progress {done, total, message}
     call {tool, documents, step} + arguments  get {key}, keys {prefix}, put {key} + JSON
-                                              secret {name}
-    value + the answer to get, keys, secret   document {name, media_type}, then chunk + bytes
+                                              secret {name}, debug + pdb's output
+    value + the answer to a question          document {name, media_type}, then chunk + bytes
                                               end {error, partial, view, logged, retire} + result
 
     host to fork server                       fork server to host

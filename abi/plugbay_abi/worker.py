@@ -5,7 +5,8 @@ import importlib
 import inspect
 import os
 import traceback
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,11 +15,12 @@ import orjson
 from plugbay_abi import ABI, folders, hints, process, values
 from plugbay_abi.call import Call, Document, bounded, without_secrets
 from plugbay_abi.errors import Partial, ToolError
-from plugbay_abi.process import Setup
+from plugbay_abi.instruments import Lines, debugged
+from plugbay_abi.process import MCP_CLIENT, Setup
 from plugbay_abi.views import View
 from plugbay_abi.wire import Channel, Head
 
-Loader = Callable[[Path, str], Mapping[str, Any]]
+Loader = Callable[..., Any]
 
 
 class Worker:
@@ -29,6 +31,9 @@ class Worker:
         self._loaders = {name: _import(name) for name in setup.loaders}
         self._tools: dict[str, tuple[Callable[..., Any], bool]] = {}
         self._records: list[dict[str, Any]] = []
+        self._server: Any = None
+        self._served: dict[str, str] = {}
+        self._lines: Lines | None = None
         self._runner: Any = None
         self._pid = os.getpid()
 
@@ -37,6 +42,8 @@ class Worker:
         os.fchdir(self._scratch[0].fd)
         self._channel.send({"op": "ready", "abi": ABI})
         process.enter_environment(self._setup)
+        if self._setup.lines:
+            self._lines = Lines(os.environ["PLUGIN_ROOT"], self._setup.lines)
         while True:
             try:
                 head, body = self._channel.receive()
@@ -59,32 +66,56 @@ class Worker:
             except View as view:
                 result = b"[%b,%b]" % (_result(view.shown), _result({"state": view.state}))
                 end["view"] = True
-        except Partial as partial:
-            done, undone = partial.done, partial.undone
-            end["partial"] = {"message": _text(partial.message), "done": done, "undone": undone}
+        except Partial as partly:
+            done, undone = partly.done, partly.undone
+            end["partial"] = {"message": _text(partly.message), "done": done, "undone": undone}
         except BaseException as error:
             end["error"] = _describe(error)
         if os.getpid() != self._pid:
             os._exit(0)  # The tool forked, and this copy fell out of it.
-        if process.has_children():
+        if self._lines:
+            self._lines.save()
+        if not self._server and process.has_children():
             end["retire"] = True
         if process.has_logged():
             end["logged"] = True
         self._channel.send(end, result)
 
     def _load(self, head: Head) -> bytes:
+        if "server" in head:
+            return self._load_served(head)
         module, _, name = head["entry"].partition(":")
         function = self._loaders[head["loader"]](Path(self._setup.root), module).get(name)
         if not callable(function):
             raise ToolError(f"the module {module!r} has no function {name!r}", code="load_failed")
         self._tools[head["tool"]] = function, _takes_call(function)
-        derive = {"input": hints.input_schema, "output": hints.output_schema}
+        if self._setup.debug:
+            self._tools[head["tool"]] = debugged(function, self._channel), _takes_call(function)
+        derive = {
+            "input": hints.input_schema,
+            "output": hints.output_schema,
+            "parameters": _parameters,
+        }
         found: Head = {part: derive[part](function) for part in head["derive"]}
         return values.dump(found | {"description": inspect.getdoc(function) or ""})
 
+    def _load_served(self, head: Head) -> bytes:
+        self._server = self._server or self._loaders[MCP_CLIENT](*head["server"])
+        self._served[head["tool"]] = head["entry"]
+        listed = {"tools": {"list": self._server.tools()}} if head["derive"] else {}
+        return values.dump(listed | {"description": ""})
+
     def _call(self, head: Head, body: bytes) -> bytes:
-        function, takes_call = self._tools[head["tool"]]
         arguments = orjson.loads(body)
+        if self._server:  # Its arguments may have any name, `call` among them.
+            function: Callable[..., Any]
+            function, takes_call = (
+                partial(self._server.call, self._served[head["tool"]], arguments),
+                True,
+            )
+            arguments = {}
+        else:
+            function, takes_call = self._tools[head["tool"]]
         if not takes_call:
             try:
                 return _result(self._finish(function(**arguments)))
@@ -145,6 +176,17 @@ def _import(name: str) -> Loader:
     return loader
 
 
+def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
+    """Whether each is required. `**` stands for any other."""
+    parameters = inspect.signature(function).parameters.values()
+    return {
+        "**" if each.kind is each.VAR_KEYWORD else each.name: each.kind is not each.VAR_KEYWORD
+        and each.default is each.empty
+        for each in parameters
+        if each.name != "call" and each.kind is not each.VAR_POSITIONAL
+    }
+
+
 def _takes_call(function: Callable[..., Any]) -> bool:
     parameters = inspect.signature(function).parameters
     for parameter in parameters.values():
@@ -186,6 +228,8 @@ def _hint(error: BaseException) -> str:
         return "Package code imports plugbay_abi, not plugbay."
     if isinstance(error, ModuleNotFoundError):
         return f'If {error.name!r} comes from a library, list it under "dependencies".'
+    if type(error).__name__ == "BdbQuit":
+        return "To use breakpoint(), pass --debug to `plugbay call` or `plugbay test`."
     if isinstance(error, MemoryError):
         return 'Raise "memory_mb" under "limits" in the manifest.'
     if isinstance(error, PermissionError) and error.filename:

@@ -23,11 +23,12 @@ from plugbay.errors import (
     SandboxError,
 )
 from plugbay.home.keys import KeyFile, KeySource
-from plugbay.hooks import Ask, Deny, hookimpl
+from plugbay.hooks import Ask, Deny, HostUnderTest, hookimpl
 from plugbay.host import Host
-from plugbay.packages.model import Limits, Package, ProviderTool, Runtime, Skill, Tool
+from plugbay.packages.model import Limits, Package, ProviderTool, Runtime, Server, Skill, Tool
 from plugbay.packages.permissions import Permissions
 from plugbay.packages.skills import InstalledSkill
+from plugbay.pool.starter import Instruments
 from plugbay.sandbox import Confinement, Ending, Network, Sandbox, SandboxedProcess
 from plugbay.text import visible
 from plugbay.trust.files import FileGrant
@@ -35,13 +36,19 @@ from plugbay.validation import SchemaError, Validator
 
 if TYPE_CHECKING:
     from plugbay.async_host import AsyncHost
+    from plugbay.bridge.client import BridgeClient
+    from plugbay.bridge.methods import Methods
     from plugbay.cli import command_line
+    from plugbay.doctor import examine
     from plugbay.packages.signatures import new_signing_key
     from plugbay.records import csv_layout, read_records
 
 _LAZY = {
     "AsyncHost": "plugbay.async_host",
+    "BridgeClient": "plugbay.bridge.client",
+    "Methods": "plugbay.bridge.methods",
     "command_line": "plugbay.cli",
+    "examine": "plugbay.doctor",
     "csv_layout": "plugbay.records",
     "new_signing_key": "plugbay.packages.signatures",
     "read_records": "plugbay.records",
@@ -50,6 +57,7 @@ _LAZY = {
 __all__ = [
     "Ask",
     "AsyncHost",
+    "BridgeClient",
     "CallError",
     "CallFailed",
     "Confinement",
@@ -59,11 +67,14 @@ __all__ = [
     "FileGrant",
     "HomeError",
     "Host",
+    "HostUnderTest",
     "InstalledSkill",
+    "Instruments",
     "JournalError",
     "KeyFile",
     "KeySource",
     "Limits",
+    "Methods",
     "Network",
     "Package",
     "PackageError",
@@ -80,6 +91,7 @@ __all__ = [
     "SandboxError",
     "SandboxedProcess",
     "SchemaError",
+    "Server",
     "Skill",
     "Status",
     "Tool",
@@ -87,6 +99,7 @@ __all__ = [
     "View",
     "command_line",
     "csv_layout",
+    "examine",
     "hookimpl",
     "new_signing_key",
     "read_records",

@@ -146,6 +146,7 @@ class AsyncHost:
     package = _in_a_thread(Host.package)
     skills = _in_a_thread(Host.skills)
     skill = _in_a_thread(Host.skill)
+    store = _in_a_thread(Host.store)
     tools = _in_a_thread(Host.tools)
     remove = _in_a_thread(Host.remove)
     backup = _in_a_thread(Host.backup)

@@ -30,10 +30,9 @@ from plugbay.journal.scopes import Scope, Scopes
 from plugbay.packages.catalog import Catalog
 from plugbay.packages.install import Installer
 from plugbay.packages.model import Package, ProviderTool
-from plugbay.pool import loading
 from plugbay.pool.lessons import Lessons
 from plugbay.pool.pool import Pool
-from plugbay.pool.starter import Starter
+from plugbay.pool.starter import Instruments, Starter
 from plugbay.sandbox import Sandbox
 from plugbay.trust.publishers import Publishers
 from plugbay.trust.reviews import Reviews
@@ -51,6 +50,7 @@ class Core:
         max_workers: int,
         idle_s: float,
         require_signature: bool,
+        instruments: Instruments,
     ) -> None:
         self.home = home
         self.scopes = Scopes(home)
@@ -58,7 +58,7 @@ class Core:
         self.reviews = Reviews(home)
         self.secrets = Secrets(home, self.catalog)
         self.publishers = Publishers(home, require_signature)
-        self.pool, starter = _pool(home, hooks, max_workers, idle_s)
+        self.pool, starter = _pool(home, hooks, max_workers, idle_s, instruments)
         means = Means(
             self.pool, starter, Turns(home.locks), home.fuse, Lessons(), self.secrets._granted_to
         )
@@ -69,7 +69,7 @@ class Core:
         self.admission = Admission(
             self.targets, self.fences, hooks.plugbay_before_call, home.hidden, self.reviews
         )
-        describe = partial(loading.describe, self.pool, starter, self.catalog.shelf)
+        describe = partial(_describe, self.pool, starter, self.catalog.shelf)
         self.installer = Installer(
             home.hidden,
             self.catalog,
@@ -202,20 +202,28 @@ class Core:
         return package
 
 
+def _describe(*arguments: Any) -> Package:
+    from plugbay.pool import describing
+
+    return describing.describe(*arguments)
+
+
 def _build_wheel(*arguments: Any) -> Path:
     from plugbay.pool import building
 
     return building.build_wheel(*arguments)
 
 
-def _pool(home: Home, hooks: pluggy.HookRelay, size: int, idle_s: float) -> tuple[Pool, Starter]:
+def _pool(
+    home: Home, hooks: pluggy.HookRelay, size: int, idle_s: float, instruments: Instruments
+) -> tuple[Pool, Starter]:
     sandbox: Sandbox | None = hooks.plugbay_sandbox()
     if sandbox is None:
         message = "no provider has a sandbox for this platform, and no package runs unconfined"
-        raise SandboxError("sandbox_unavailable", message, "Use Linux.")
+        raise SandboxError("sandbox_unavailable", message, "Use Linux or macOS.")
     runtimes = itertools.chain(*reversed(hooks.plugbay_runtimes()))  # The first provider's win.
     loaders = {runtime.name: runtime.loader for runtime in runtimes}
-    return Pool(size, idle_s, sandbox.close), Starter(home, sandbox, loaders)
+    return Pool(size, idle_s, sandbox.close), Starter(home, sandbox, loaders, instruments)
 
 
 @atexit.register

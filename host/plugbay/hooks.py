@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Protocol
 
 import pluggy
 
@@ -34,6 +34,13 @@ class Ask:
     """A policy's verdict: the call waits for a person's approval."""
 
     reason: str
+
+
+class HostUnderTest(Protocol):
+    def request(self, method: str, params: dict[str, Any]) -> Any:
+        """One of the bridge's methods, from any thread. Raises `PlugbayError` for an error."""
+
+    def close(self) -> None: ...
 
 
 @_hookspec
@@ -72,6 +79,11 @@ def plugbay_before_call(request: Request) -> Deny | Ask | None:
 @_hookspec
 def plugbay_after_call(receipt: Receipt) -> None:
     """Observe a receipt once it is durable."""
+
+
+@_hookspec(firstresult=True)
+def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
+    """Open the host that `plugbay conform --host NAME` means. `folder` is empty, and its own."""
 
 
 def _check_marked(provider: object) -> None:

@@ -3,29 +3,33 @@
 import inspect
 import itertools
 import os
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+
+import orjson
 
 from plugbay.calls import Progress, Receipt, Request, Status
 from plugbay.core import Core
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.documents import DocumentSource
 from plugbay.dispatch.inputs import Arguments, StrPath
-from plugbay.errors import PlugbayError, SandboxError
+from plugbay.errors import PlugbayError
 from plugbay.home import backup, location
 from plugbay.home.home import Home
 from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import load_providers
 from plugbay.journal import rows
 from plugbay.journal.journal import Journal
+from plugbay.journal.store import StoreView
 from plugbay.packages import skills
 from plugbay.packages.install import Choices, Grant, OnStep
 from plugbay.packages.model import Package, Tool
 from plugbay.packages.permissions import Permissions
 from plugbay.packages.skills import InstalledSkill
+from plugbay.packages.sources import Given
+from plugbay.pool.starter import Instruments
 from plugbay.pool.streams import OnOutput
 from plugbay.trust.files import FileGrants
 from plugbay.trust.grants import Grants
@@ -52,10 +56,8 @@ class Host:
         max_workers: int = 16,
         idle_s: float = 60,
         require_signature: bool = False,
+        instruments: Instruments | None = None,
     ) -> None:
-        if sys.platform != "linux":
-            message = f"there is no sandbox for {sys.platform}, and no package runs unconfined"
-            raise SandboxError("sandbox_unavailable", message, "Use Linux.")
         if max_workers < 1 or idle_s <= 0:
             raise PlugbayError("invalid_option", "max_workers and idle_s must be above 0")
         _check_plain_function("approve", approve)
@@ -72,6 +74,7 @@ class Host:
                 max_workers,
                 idle_s,
                 require_signature,
+                instruments or Instruments(),
             )
         except BaseException:
             opened.close()
@@ -213,7 +216,7 @@ class Host:
 
     def install(
         self,
-        path: StrPath,
+        path: Given,
         *,
         grant: Grant = False,
         requirements: Iterable[str] = (),
@@ -265,6 +268,11 @@ class Host:
         """By its name or, where two share one, by `package/name` or its `ref`."""
         self._core.check_open()
         return skills.find(self._core.catalog, ref)
+
+    def store(self, ref: str, *, track: str = "local", account: str = "default") -> dict[str, Any]:
+        """What a package has committed to `call.store`."""
+        view = StoreView(self._core.scope(track, account), self.package(ref).lineage)
+        return {key: orjson.loads(value) for key, value in view.committed().items()}
 
     def tools(self) -> dict[str, Tool]:
         """The tools that bare names reach, the providers' among them, by `package/tool`."""

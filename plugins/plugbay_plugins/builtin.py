@@ -6,9 +6,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import plugbay
 from plugbay import (
     Ask,
     Host,
+    HostUnderTest,
     KeySource,
     Package,
     ProviderTool,
@@ -56,6 +58,10 @@ def plugbay_runtimes() -> list[Runtime]:
 
 @hookimpl
 def plugbay_sandbox() -> Sandbox | None:
+    if sys.platform == "darwin":
+        from plugbay_plugins.macos.backend import NonoSandbox
+
+        return NonoSandbox()
     if sys.platform != "linux":
         return None
     from plugbay_plugins.linux.backend import LinuxSandbox
@@ -66,6 +72,15 @@ def plugbay_sandbox() -> Sandbox | None:
 @hookimpl
 def plugbay_key_sources() -> list[KeySource]:
     return [key_sources.Keyring(), key_sources.ConfigFolder()]
+
+
+@hookimpl
+def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
+    key = folder / "key"
+    if name.startswith("bridge:"):
+        variables = {"PLUGBAY_HOME": str(folder / "home"), "PLUGBAY_KEY_FILE": str(key)}
+        return plugbay.BridgeClient(name.removeprefix("bridge:"), variables)
+    return plugbay.Methods(Host(folder / "home", key_file=key)) if name == "plugbay" else None
 
 
 @hookimpl

@@ -93,11 +93,11 @@ def test_with_no_front_matter_it_is_no_skill(host, skill, tmp_path):
 
 @pytest.mark.parametrize("manifest", [".claude-plugin/plugin.json", ".codex-plugin/plugin.json"])
 def test_vendor_layouts(host, tmp_path, manifest):
-    declared = {"name": "My Kit", "version": "2.1", "skills": "./skills/", "mcpServers": {}}
+    declared = {"name": "My Kit", "version": "2.1", "skills": "./skills/", "hooks": {}}
     write_files(tmp_path / "kit", {manifest: json.dumps(declared), "bin/shared.sh": "echo shared"})
     write_skill(tmp_path / "kit/skills/one")
     package = host.install(tmp_path / "kit")
-    assert (package.ref, "not its mcpServers" in package.notes[1]) == ("my-kit@2.1", True)
+    assert (package.ref, "not its hooks" in package.notes[1]) == ("my-kit@2.1", True)
     assert host.run("my-kit/one", "../../bin/shared.sh").result() == b"shared\n"
 
 

@@ -10,6 +10,7 @@ from plugbay_abi.argv import interpreter
 from plugbay_abi.argv.imports import Observer, Report
 from plugbay_abi.argv.order import Order, read_order
 from plugbay_abi.argv.preload import Preloaded
+from plugbay_abi.instruments import Lines
 
 CANNOT_RUN = 126  # as in a shell
 
@@ -41,7 +42,10 @@ def _run_python(order: Order, preloaded: Preloaded, report: Report) -> NoReturn:
     if order.line_buffered:
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     sys.path[:0] = map(os.path.abspath, order.path)
+    lines = Lines(preloaded.setup.root, preloaded.setup.lines) if preloaded.setup.lines else None
     code = interpreter.run_main(order.command[1:], preloaded.code)
+    if lines:
+        lines.save()
     if os.getpid() == pid:
         report.write(observer)
     code = interpreter.finalise(code, observer.seen)

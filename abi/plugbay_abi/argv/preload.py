@@ -18,6 +18,7 @@ from plugbay_abi.process import Setup
 class Preloaded:
     def __init__(self, setup: Setup) -> None:
         self.code: dict[str, CodeType] = {}  # The package's own files: compiled, never run here.
+        self.setup = setup
         self._work, _, self._tmp = setup.scratch
         self.pages = HotPages()
         self._unseeded: dict[int, random.Random] = {}

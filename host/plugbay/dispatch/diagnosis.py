@@ -77,12 +77,12 @@ def _lacks(said: str, shelved: Shelved, launch: Launch, given: list[str]) -> Cal
         return CallError("missing_import", message, f"Run it as -m {module}.")
     own = undeclared.own_names(scripts.runnable(shelved.root) + given)
     environment, source = shelved.environment.path, launch.source
-    modules, programs = undeclared.lacking(source, environment, own) if source else ([], [])
+    modules, programs = undeclared.lacking(source, environment, own) if source else ({}, {})
     named = [name for name in named if name not in own | undeclared.installed(environment)][:1]
     if named or any(missing.is_mentioned(module, said) for module in modules):
-        modules = list(dict.fromkeys((*named, *modules)))
-        message = f"the script imports {', '.join(modules)}, which its environment lacks"
-        return CallError("missing_import", message, missing.import_hint(shelved.package, modules))
+        lacks = list(dict.fromkeys((*named, *modules)))
+        message = f"the script imports {', '.join(lacks)}, which its environment lacks"
+        return CallError("missing_import", message, missing.import_hint(shelved.package, lacks))
     return next((_no_program(program) for program in programs if program in said), None)
 
 

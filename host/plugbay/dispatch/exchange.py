@@ -170,6 +170,13 @@ class Exchange:
         elif op == "secret":
             reply = orjson.dumps(self._secret(head["name"]))
             await worker.send(frame({"op": "value"}, reply), self._call.watch)
+        elif op == "debug" and (debugger := self._means.starter.instruments.debugger):
+            shown = (self._redactor.data(body) if self._redactor else body).decode(errors="replace")
+            with self._call.clock_stopped():
+                command = await flow.offload(partial(debugger, shown))
+            await worker.send(
+                frame({"op": "value"}, command.encode(errors="replace")), self._call.watch
+            )
         elif op not in ("records", "document", "chunk"):
             raise frames.protocol_error(f"an unasked-for {op} frame")
         else:

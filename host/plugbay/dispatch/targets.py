@@ -40,7 +40,7 @@ class Target:
             isinstance(source, ProviderTool) and source.outside_effects
         )
         if isinstance(source, Shelved):
-            abi = "argv" if tool.script else f"functions in {tool.folder}"
+            abi = "argv" if tool.script else f"functions in {tool.place}"
             package = source.package
             self.setup = f"{package.granted} {package.limits} {source.environment.path.name} {abi}"
             if tool.script:
@@ -164,7 +164,7 @@ class Targets:
 
     def _target(self, package: Package, tool: Tool) -> Target:
         self._check_publisher(package)
-        shelved = Shelved(self._catalog.shelf, package, tool.script or tool.folder)
+        shelved = Shelved(self._catalog.shelf, package, tool.place)
         return Target(f"{package.name}/{tool.name}", tool, shelved, self._catalog)
 
 

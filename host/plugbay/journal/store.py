@@ -36,6 +36,11 @@ class StoreView:
             )
             raise Ended("too_large", message, "Keep bulk data in PLUGIN_DATA.")
 
+    def committed(self) -> dict[str, bytes]:
+        with self._scope.database.reading() as connection:
+            found = connection.execute(f"SELECT key, sealed FROM store {_WHERE}", self._owner)
+            return dict(sorted(unseal(self._scope, self._owner[0], *row) for row in found))
+
     def keys(self, prefix: str) -> bytes:
         with self._scope.database.reading() as connection:
             found = connection.execute(f"SELECT key, sealed FROM store {_WHERE}", self._owner)

@@ -15,10 +15,10 @@ from plugbay.errors import PackageError, PlugbayError
 from plugbay.packages import sources, tree
 from plugbay.packages.catalog import Catalog, version_conflict
 from plugbay.packages.environments import Unbuilt
-from plugbay.packages.model import LIMIT_CAPS, Limits, Package, Tool
+from plugbay.packages.model import LIMIT_CAPS, Limits, Package
 from plugbay.packages.permissions import Permissions
 from plugbay.packages.shelf import Shelved
-from plugbay.packages.sources import Source
+from plugbay.packages.sources import Given, Source
 from plugbay.packages.tree import Tree
 from plugbay.validation import SchemaError, Validator
 
@@ -52,13 +52,11 @@ class Installer:
     hidden: Callable[[], tuple[Path, ...]]
     catalog: Catalog
     read: Callable[[Path], Package | None]
-    describe: Callable[[Package], dict[str, Tool]]  # Loads the tools in the sandbox.
+    describe: Callable[[Package], Package]  # Loads the tools in the sandbox.
     build_wheel: Callable[[Package, Unbuilt, Path], Path]
     publishers: _Publishers
 
-    def install(
-        self, given: str | os.PathLike[str], choices: Choices, on_step: OnStep | None
-    ) -> Package:
+    def install(self, given: Given, choices: Choices, on_step: OnStep | None) -> Package:
         on_step = on_step or (lambda step: None)
         try:
             with self.catalog.shelf.staging() as staging, contextlib.ExitStack() as holds:
@@ -169,7 +167,7 @@ class Installer:
             on_step("Installing dependencies")
             package = holds.enter_context(locking.built(shelf, package))
             on_step("Loading its tools in the sandbox")
-            package = replace(package, tools=self.describe(package))
+            package = self.describe(package)
             _check_schemas(package)
             on_step("Reading its scripts")
             package = replace(package, notes=(*undeclared.notes(shelf, package), *package.notes))

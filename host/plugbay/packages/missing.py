@@ -62,7 +62,8 @@ _DEBIAN_PACKAGES = {
 def import_hint(package: Package, modules: Iterable[str]) -> str:
     names = [_DISTRIBUTIONS.get(module, module.replace("_", "-")) for module in modules]
     if package.development:
-        return f"Check the library's name, then add {', '.join(names)} to its requirements.txt."
+        where = "its requirements.txt" if package.has_scripts else '"dependencies" in plugin.json'
+        return f"Check the library's name, then add {', '.join(names)} to {where}."
     options = [word for name in names for word in ("--with", name)]
     command = shlex.join(["plugbay", "install", package.ref, *options])
     return f"Check the library's name, then run `{command}`."

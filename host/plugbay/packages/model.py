@@ -44,6 +44,23 @@ class Tool:
     records: Schema | None = None
     script: str = ""  # Instead of an entry: a path in the package, or "FOLDER/-m MODULE".
     folder: str = "."  # Where its entry is counted from.
+    server: str = ""  # The MCP server that has it, under the name in `entry`.
+
+    @property
+    def place(self) -> str:
+        """What decides its environment."""
+        return f"mcp.json/{self.server}" if self.server else self.script or self.folder
+
+
+@dataclass(frozen=True)
+class Server:
+    """A stdio MCP server, which runs inside the package's sandbox."""
+
+    command: str
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str = "."
+    requirements: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -99,6 +116,7 @@ class Package:
     limits: Limits = Limits()
     notes: tuple[str, ...] = ()  # Departures from its format that did not stop the install.
     skills: tuple[Skill, ...] = ()
+    servers: dict[str, Server] = field(default_factory=dict)
     needs: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     digest: str = ""
@@ -153,6 +171,7 @@ class Package:
             "tools": {name: Tool(**tool) for name, tool in data["tools"].items()},
             "limits": Limits(**data["limits"]),
             "skills": tuple(Skill(**skill) for skill in data["skills"]),
+            "servers": {name: Server(**frozen(each)) for name, each in data["servers"].items()},
             "needs": frozen(data["needs"]),
             **{name: Permissions(**frozen(data[name])) for name in ("permissions", "granted")},
         }

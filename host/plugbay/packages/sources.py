@@ -11,13 +11,20 @@ from plugbay_abi.values import encodable
 _URL = re.compile(r"[\w+]+://|[\w.-]+@[\w.-]+:")
 _SUFFIX = re.compile(r"(\.tar)?\.\w+$")
 
+Given = str | os.PathLike[str] | tuple[str, bytes]
+
 
 class Source(NamedTuple):
     folder: Path
     origin: str  # What a package with no version is known by.
 
 
-def obtain(given: str | os.PathLike[str], scratch: Path) -> Source:
+def obtain(given: Given, scratch: Path) -> Source:
+    if isinstance(given, tuple):
+        name, content = os.path.basename(given[0]), given[1]
+        (archive := scratch / "upload" / (name.strip(".") or "archive")).parent.mkdir()
+        archive.write_bytes(content)
+        return obtain(archive, scratch)._replace(origin=f"upload:{encodable(name)}")
     if isinstance(given, str) and _URL.match(given):
         from plugbay.packages import git
 

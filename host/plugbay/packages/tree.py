@@ -17,7 +17,7 @@ SIGNATURE = ".plugbay-signature"
 # Bytecode is left out because it could say something other than the source beside it.
 _LEFT_OUT = frozenset(
     ".git .hg .svn .venv .tox .mypy_cache .pytest_cache .ruff_cache .hypothesis "  # noqa: SIM905
-    "__pycache__ .DS_Store".split()
+    "__pycache__ .DS_Store .coverage".split()
 )
 
 

@@ -17,34 +17,46 @@ from plugbay_abi.limits import MIB
 
 _RUNNERS = ("run", "Popen", "call", "check_call", "check_output")
 _CATCHING = ("ImportError", "ModuleNotFoundError", "Exception", "BaseException")
-_NEVER_RUN = re.compile(r"(^|/)(assets|references|templates|examples|fixtures|tests?)/|(^|/)test_")
+_NEVER_RUN = re.compile(
+    r"(^|/)(assets|references|templates|examples|fixtures|tests?)/|(^|/)(conf)?test[_.]"
+)
 _OTHER_SYSTEMS = {"open", "osascript", "pbcopy", "gtimeout", "taskkill", "powershell", "cmd"}
 _CHECKED_FOR = re.compile(r"! *(?:command -v|which) +([A-Za-z][\w.+-]*)")
 
+_Lines = dict[str, int]  # The line of each name.
 
-def notes(shelf: Shelf, package: Package) -> list[str]:
-    if not package.has_scripts:
-        return []
+
+def lacks_by_file(shelf: Shelf, package: Package) -> Iterator[tuple[str, _Lines, _Lines]]:
+    """Each file that could run, with the modules and the programs that it lacks."""
     root = Shelved(shelf, package).root
     names = scripts.runnable(root)
-    own, found = own_names(names), []
-    imports: dict[str, dict[str, str]] = defaultdict(dict)  # The first script to lack each.
-    programs: dict[str, dict[str, str]] = defaultdict(dict)
-    folders = {skill.folder for skill in package.skills}
+    own, folders = own_names(names), {skill.folder for skill in package.skills}
     for name in names:
-        skill = package.skill_of(name)
-        if _NEVER_RUN.search(name) or (name.startswith(".") and skill not in folders):
+        if _NEVER_RUN.search(name) or (
+            name.startswith(".") and package.skill_of(name) not in folders
+        ):
             continue
         shelved = Shelved(shelf, package, name)
-        modules, needed = lacking(root / name, shelved.environment.path, own)
+        lacks = lacking(root / name, shelved.environment.path, own)
         shelved.release()
+        yield name, *lacks
+
+
+def notes(shelf: Shelf, package: Package) -> list[str]:
+    if not package.has_scripts or package.development:
+        return []
+    found = []
+    imports: dict[str, dict[str, str]] = defaultdict(dict)  # The first script to lack each.
+    programs: dict[str, dict[str, str]] = defaultdict(dict)
+    for name, modules, needed in lacks_by_file(shelf, package):
+        skill = package.skill_of(name)
         imports[skill] = dict.fromkeys(modules, name) | imports[skill]
         programs[skill] = dict.fromkeys(needed, name) | programs[skill]
     for lacks in filter(None, imports.values()):
-        script, modules = min(lacks.values()), sorted(lacks)
+        script, names = min(lacks.values()), sorted(lacks)
         others = " and others" if len(set(lacks.values())) > 1 else ""
-        hint = missing.import_hint(package, modules)
-        found.append(f"{script}{others}: undeclared imports: {', '.join(modules)}. {hint}")
+        hint = missing.import_hint(package, names)
+        found.append(f"{script}{others}: undeclared imports: {', '.join(names)}. {hint}")
     for program, script in (pair for lacks in programs.values() for pair in lacks.items()):
         found.append(f"{script}: {program} is missing. {missing.program_hint(program)}")
     return found
@@ -55,21 +67,24 @@ def own_names(files: list[str]) -> set[str]:
     return {part for name in files if name.endswith(".py") for part in name[:-3].split("/")}
 
 
-def lacking(script: Path, environment: Path, own: set[str]) -> tuple[list[str], list[str]]:
+def lacking(script: Path, environment: Path, own: set[str]) -> tuple[_Lines, _Lines]:
     """The modules and the programs. Nothing is known of an environment that is not built yet."""
     command = scripts.interpreter(script)
     if command is None or script.stat().st_size > MIB:
-        return [], []
+        return {}, {}
     text = script.read_bytes()
     if command != ["python"]:
-        checked = _CHECKED_FOR.findall(text.decode(errors="replace"))
-        programs = {command[0], *checked}
-        return [], _absent(programs, environment)
+        lines = enumerate(text.decode(errors="replace").split("\n"), 1)
+        checked = {name: number for number, line in lines for name in _CHECKED_FOR.findall(line)}
+        return {}, _absent({command[0]: 1} | checked, environment)
     if not environment.exists() or not (tree := _parsed(text)):
-        return [], []
-    modules = set(_imports(tree)) - installed(environment) - own - {"plugbay_abi"}
-    programs = set(_programs(tree)) if b"subprocess" in text else set()
-    return sorted(modules), _absent(programs, environment)
+        return {}, {}
+    known = installed(environment) | own | {"plugbay_abi"}
+    modules = {
+        name: line for name, line in sorted(_imports(tree), reverse=True) if name not in known
+    }
+    programs = dict(_programs(tree)) if b"subprocess" in text else {}
+    return dict(sorted(modules.items())), _absent(programs, environment)
 
 
 def installed(environment: Path) -> set[str]:
@@ -77,11 +92,11 @@ def installed(environment: Path) -> set[str]:
     return {path.name.partition(".")[0] for path in libraries} | sys.stdlib_module_names
 
 
-def _absent(programs: set[str], environment: Path) -> list[str]:
+def _absent(programs: _Lines, environment: Path) -> _Lines:
     path = os.pathsep.join((f"{environment}/bin", missing.SYSTEM_PATH))
     present = {p for p in programs if scripts.find_program(p) or shutil.which(p, path=path)}
-    absent = programs - present - _OTHER_SYSTEMS
-    return sorted(program for program in absent if not program.endswith(".exe"))
+    absent = programs.keys() - present - _OTHER_SYSTEMS
+    return {name: programs[name] for name in sorted(absent) if not name.endswith(".exe")}
 
 
 def _parsed(text: bytes) -> ast.Module | None:
@@ -92,15 +107,15 @@ def _parsed(text: bytes) -> ast.Module | None:
         return None
 
 
-def _imports(tree: ast.AST) -> Iterator[str]:
+def _imports(tree: ast.AST) -> Iterator[tuple[str, int]]:
     """All but those that the script can do without."""
     pending = [tree]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
+            yield from ((alias.name.partition(".")[0], node.lineno) for alias in node.names)
         elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
+            yield node.module.partition(".")[0], node.lineno
         elif not _is_optional(node):
             pending += (n for n in ast.iter_child_nodes(node) if not isinstance(n, ast.expr))
 
@@ -116,14 +131,14 @@ def _is_optional(node: ast.AST) -> bool:
     return False
 
 
-def _programs(tree: ast.AST) -> Iterator[str]:
+def _programs(tree: ast.AST) -> Iterator[tuple[str, int]]:
     for node in ast.walk(tree):
         match node:
             case ast.Call(
                 func=ast.Attribute(value=ast.Name(id="subprocess"), attr=function),
                 args=[ast.List(elts=[ast.Constant(value=str(program)), *_]), *_],
             ) if function in _RUNNERS and re.fullmatch(r"[\w.+-]+", program):
-                yield program
+                yield program, node.lineno
 
 
 def _name(node: ast.AST) -> str:

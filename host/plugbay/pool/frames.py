@@ -31,6 +31,7 @@ _HEADS = {
     "ready": _object({"abi": {"const": ABI}}),
     "records": _object({}),
     "chunk": _object({}),
+    "debug": _object({}),
     "document": _object(
         {"name": _TEXT, "media_type": {"type": ["string", "null"], "pattern": "^[ -~]{3,200}$"}}
     ),

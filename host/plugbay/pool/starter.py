@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,12 +15,19 @@ from plugbay.packages.shelf import Shelved
 from plugbay.pool.worker import Worker
 from plugbay.sandbox import Confinement, Network, Sandbox
 from plugbay_abi import folders
-from plugbay_abi.process import Setup
+from plugbay_abi.process import MCP_CLIENT, Setup
 
 if TYPE_CHECKING:
     from plugbay.pool.gateway import Gateway
 
 _AUTHORITIES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
+
+
+class Instruments(NamedTuple):
+    """For an author's own host. `debugger` is given pdb's output, and returns the next command."""
+
+    lines: Path | None = None  # A folder, for a record of the package's lines that ran.
+    debugger: Callable[[str], str] | None = None
 
 
 class Job(NamedTuple):
@@ -31,7 +39,10 @@ class Job(NamedTuple):
 
 
 class Starter:
-    def __init__(self, home: Home, sandbox: Sandbox, loaders: dict[str, str]) -> None:
+    def __init__(
+        self, home: Home, sandbox: Sandbox, loaders: dict[str, str], instruments: Instruments
+    ) -> None:
+        self.instruments = instruments
         self._sandbox = sandbox
         self.loaders = loaders  # by the runtime's name
         self._home = home
@@ -54,7 +65,7 @@ class Starter:
             for folder in scratch:
                 folders.backdate(folder)
             confinement = self._confinement(shelved, workspace, scratch, data)
-            if tool.script:
+            if tool.script or tool.server:
                 confinement = _for_scripts(confinement)
             if scope_tag and (granted := shelved.package.granted.network):
                 from plugbay.pool.gateway import Gateway
@@ -62,6 +73,12 @@ class Starter:
                 gateway = Gateway(shelved.package, granted)
                 confinement = _with_network(confinement, gateway)
             setup = self._setup(shelved, tool, scratch)
+            if scope_tag and (lines := self.instruments.lines):
+                (lines := lines.resolve() / shelved.package.digest).mkdir(
+                    parents=True, exist_ok=True
+                )
+                confinement = replace(confinement, writable=(*confinement.writable, str(lines)))
+                setup = replace(setup, lines=str(lines))
             if job:
                 readable = confinement.readable + job.readable
                 confinement = replace(confinement, readable=readable, network=job.gateway)
@@ -100,12 +117,14 @@ class Starter:
 
     def _setup(self, shelved: Shelved, tool: Tool, scratch: list[Path]) -> Setup:
         runtimes = {each.runtime for each in shelved.package.tools.values()}
+        loaders = [loader for name, loader in self.loaders.items() if name in runtimes]
         return Setup(
             root=str(shelved.root if tool.script else shelved.root / tool.folder),
             environment=str(shelved.environment.path),
             inputs=str(scratch[0].with_name("inputs")),
             scratch=list(map(str, scratch)),
-            loaders=[loader for name, loader in self.loaders.items() if name in runtimes],
+            loaders=[MCP_CLIENT] if tool.server else loaders,
+            debug=self.instruments.debugger is not None,
             may_store=shelved.package.granted.store,
             has_secrets=bool(shelved.package.granted.secrets),
             forks=bool(tool.script),

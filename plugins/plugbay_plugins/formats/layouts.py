@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from plugbay import Limits, Package, PackageError, Skill
+from plugbay import Limits, Package, PackageError, Skill, Tool
 from plugbay_abi.values import encodable
-from plugbay_plugins.formats import agent_plugins, skill_files, vendor_plugins
+from plugbay_plugins.formats import agent_plugins, mcp_config, skill_files, vendor_plugins
 from plugbay_plugins.formats.requirements import Requirements
 
 
@@ -16,12 +16,15 @@ def read(root: Path) -> Package | None:
     files = list(_files(root))
     skills, notes = _skills([file for file in files if file.name.lower() == "skill.md"], root)
     package = _manifest(root, skills, notes)
+    if package is None and (root / "mcp.json").is_file():
+        package = Package(vendor_plugins.package_name(root.name))
     if package is None and notes:
         hint = "Start it with a line of ---, then name: and description:, then another ---."
         raise PackageError("invalid_skill", notes[0], hint)
     if package is None:
         return None
-    if not package.skills and not package.tools:
+    package = replace(package, servers=mcp_config.read(root, notes))
+    if not (package.skills or package.tools or package.servers):
         notes.append(f'it has no skills, and no tools under "{agent_plugins.EXTENSION}"')
     for skill in package.skills:
         if skill.folder != "." and _declares_tools(root / skill.folder):
@@ -106,7 +109,7 @@ def _needs(
     package: Package, root: Path, files: list[Path], notes: list[str]
 ) -> dict[str, tuple[str, ...]]:
     """A folder's requirements include those above it. A script with its own has only those."""
-    if not package.has_scripts:
+    if not package.has_scripts and not package.servers:
         return {}
     reader = Requirements(root)
     folders = {".", *(skill.folder for skill in package.skills)}
@@ -119,5 +122,8 @@ def _needs(
     for file in files:
         if file.suffix in (".py", "") and (inline := reader.of_script(file)):
             needs[file.relative_to(root).as_posix()] = tuple(inline)
+    for name, server in package.servers.items():
+        if server.requirements:
+            needs[Tool(name, server=name).place] = server.requirements
     notes += reader.notes
     return needs

@@ -1,4 +1,4 @@
-"""The `.claude-plugin` and `.codex-plugin` layouts. Only their skills are used."""
+"""The `.claude-plugin` and `.codex-plugin` layouts. Only skills and MCP servers are used."""
 
 import re
 from pathlib import Path
@@ -15,7 +15,6 @@ _MANIFESTS = (
 _NOT_RUN = {
     "commands": "commands",
     "hooks": "hooks",
-    "mcpServers": ".mcp.json",
     "apps": ".app.json",
 }
 
@@ -34,7 +33,7 @@ def read(root: Path) -> Package | None:
         notes.append(f"{file}: its name is missing or not a package name, so it is {name}")
     unused = [part for part, path in _NOT_RUN.items() if part in manifest or (root / path).exists()]
     if unused:
-        notes.append(f"{file}: only skills are used, and not its {', '.join(unused)}")
+        notes.append(f"{file}: only skills and .mcp.json are used, and not its {', '.join(unused)}")
     version = re.sub(r"[\s/@]", "-", _text(manifest, "version"))[:128] or None
     return Package(name, version, _text(manifest, "description"), notes=tuple(notes))
 

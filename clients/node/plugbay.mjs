@@ -1,0 +1,93 @@
+// A client of `plugbay bridge`, for Node 18 and later. It has no dependencies: copy it.
+
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+
+const PROTOCOL = 1;
+
+export class PlugbayError extends Error {
+  constructor({ message, data = {} }) {
+    super(message);
+    this.code = data.code;
+    this.hint = data.hint;
+  }
+}
+
+/** A file for `documents`, `files` or `archive`. */
+export function file(name, content) {
+  return { name, base64: Buffer.from(content).toString("base64") };
+}
+
+export class Plugbay {
+  #child;
+  #closed;
+  #failure;
+  #next = 1;
+  #waiting = new Map();
+
+  /** On Windows, pass ["wsl", "plugbay", "bridge"]. */
+  static async start(command = ["plugbay", "bridge"], options = {}) {
+    const host = new Plugbay(command, options);
+    await host.request("initialize", { protocol: PROTOCOL });
+    return host;
+  }
+
+  constructor([program, ...args], options) {
+    this.#child = spawn(program, args, { ...options, stdio: ["pipe", "pipe", "inherit"] });
+    this.#child.stdin.on("error", () => {}); // Its exit is reported below.
+    createInterface({ input: this.#child.stdout }).on("line", (line) => this.#receive(line));
+    this.#closed = once(this.#child, "close").then(
+      ([code]) => this.#end(new Error(`the bridge exited with code ${code}`)),
+      (error) => this.#end(error),
+    );
+  }
+
+  /** Call any method. `onEvent(name, params)` gets its progress, output, steps or chunks. */
+  request(method, params = {}, onEvent = undefined) {
+    return new Promise((resolve, reject) => {
+      if (this.#failure) throw this.#failure;
+      const id = this.#next++;
+      const message = { jsonrpc: "2.0", id, method, params: onEvent ? { ...params, events: true } : params };
+      const line = JSON.stringify(message, exactly);
+      this.#waiting.set(id, { resolve, reject, onEvent });
+      this.#child.stdin.write(line + "\n");
+    });
+  }
+
+  /** The bytes of one of a receipt's documents. */
+  async read(receipt, { name, base64 }) {
+    if (base64 !== undefined) return Buffer.from(base64, "base64");
+    const chunks = [];
+    const where = { call_id: receipt.id, track: receipt.track, account: receipt.account, name };
+    await this.request("document", where, (_, chunk) => chunks.push(Buffer.from(chunk.base64, "base64")));
+    return Buffer.concat(chunks);
+  }
+
+  /** Cancel what is in flight, and wait for the host to exit. */
+  async close() {
+    this.#child.stdin.end();
+    await this.#closed;
+  }
+
+  #receive(line) {
+    const { id, result, error, method, params } = JSON.parse(line);
+    if (method) return this.#waiting.get(params.request)?.onEvent?.(method, params);
+    const waiter = this.#waiting.get(id);
+    this.#waiting.delete(id);
+    if (error) waiter?.reject(new PlugbayError(error));
+    else waiter?.resolve(result);
+  }
+
+  #end(failure) {
+    this.#failure = failure;
+    for (const { reject } of this.#waiting.values()) reject(failure);
+    this.#waiting.clear();
+  }
+}
+
+// JSON.stringify would send NaN and Infinity as null.
+function exactly(key, value) {
+  if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`${key} is ${value}`);
+  return value;
+}

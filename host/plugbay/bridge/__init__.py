@@ -1,0 +1,1 @@
+"""The host's API as JSON-RPC, for programs in other languages."""

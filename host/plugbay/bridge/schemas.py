@@ -1,0 +1,154 @@
+"""What each method and event of the bridge takes and gives. Requests are checked against this."""
+
+from typing import Any, NamedTuple
+
+from plugbay.calls import Status
+
+PROTOCOL = 1
+
+_Schema = dict[str, Any]
+
+
+def _object(required: _Schema | None = None, /, **optional: Any) -> _Schema:
+    properties = (required or {}) | optional
+    closed = {"type": "object", "additionalProperties": False}
+    return closed | {"properties": properties, "required": list(required or ())}
+
+
+def _open(**properties: Any) -> _Schema:
+    """A result, which a later version may add to."""
+    return {"type": "object", "properties": properties, "required": list(properties)}
+
+
+def _array(items: Any) -> _Schema:
+    return {"type": "array", "items": items}
+
+
+def _or_null(schema: _Schema) -> _Schema:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+_TEXT, _FLAG, _NOTHING = {"type": "string"}, {"type": "boolean"}, {"type": "null"}
+_COUNT = {"type": "integer", "minimum": 0}
+_TEXTS = _array(_TEXT)
+_BYTES = {"type": "string", "contentEncoding": "base64"}
+_JSON_OBJECT = {"type": ["object", "string"], "description": "An object, or its JSON text."}
+_ACCOUNT = {"account": _TEXT}
+_SCOPE = {"track": {"enum": ["local", "cloud"]}, **_ACCOUNT}
+_WITHIN = {**_SCOPE, "conversation": _TEXT}
+_ID = {"call_id": _TEXT}
+_CALLING = {**_WITHIN, **_ID, "timeout": {"type": "number", "exclusiveMinimum": 0}, "events": _FLAG}
+_FILE = _object({"name": _TEXT, "base64": _BYTES}, mode=_COUNT | {"maximum": 0o777})
+_EARLIER = _object({**_ID, "name": _TEXT})
+_FILES = _array({"if": {"required": ["call_id"]}, "then": _EARLIER, "else": _FILE})
+_ERROR = _open(code=_TEXT, message=_TEXT, hint=_TEXT)
+_VIEW = _open(kind={"enum": ["form", "table"]}, title=_TEXT, schema={"type": "object"})
+_DOCUMENT = _open(name=_TEXT, media_type=_TEXT, size=_COUNT, sha256=_TEXT)
+_DOCUMENT["properties"]["base64"] = _BYTES
+_RECEIPT = _open(
+    id=_TEXT,
+    status={"enum": [status.value for status in Status]},
+    value=True,
+    error=_or_null(_ERROR),
+    records=_array({"type": "object"}),
+    documents=_array(_DOCUMENT),
+    view=_or_null(_VIEW),
+    step=_COUNT,
+    replayed=_FLAG,
+    exit_code=_or_null({"type": "integer"}),
+    stdout=_TEXT,
+)
+_RECEIPT["properties"]["summary"] = _TEXT
+_TOOL = _open(description=_TEXT, risk=_TEXT, input=True, output=True, records=True)
+_PACKAGE = _open(ref=_TEXT, name=_TEXT, digest=_TEXT, asks=_TEXTS, granted=_TEXTS, notes=_TEXTS)
+_PACKAGE["properties"] |= {"tools": {"additionalProperties": _TOOL}, "skills": _TEXTS}
+_FILE_GRANT = _open(handle=_TEXT, path=_TEXT, writable=_FLAG)
+_INSTALLING = _object(
+    path=_TEXT,
+    archive=_FILE,
+    grant=_FLAG,
+    allow=_TEXTS,
+    requirements=_TEXTS,
+    limits={"type": "object", "additionalProperties": {"type": "number"}},
+    unattended=_FLAG,
+    events=_FLAG,
+) | {"oneOf": [{"required": ["path"]}, {"required": ["archive"]}]}
+
+
+class Method(NamedTuple):
+    params: _Schema
+    result: Any
+
+
+METHODS = {
+    "initialize": Method(_open(protocol=_COUNT), _open(protocol=_COUNT, version=_TEXT)),
+    "describe": Method(_object(), {"type": "object"}),
+    "install": Method(_INSTALLING, _PACKAGE),
+    "packages": Method(_object(), _array(_PACKAGE)),
+    "remove": Method(_object({"ref": _TEXT}), _array(_PACKAGE)),
+    "tools": Method(_object(), {"type": "object", "additionalProperties": _TOOL}),
+    "call": Method(
+        _object(
+            {"tool": _TEXT},
+            arguments=_JSON_OBJECT,
+            records={"type": "array"},
+            documents=_FILES,
+            **_CALLING,
+        ),
+        _RECEIPT,
+    ),
+    "run": Method(
+        _object(
+            {"skill": _TEXT, "script": _TEXT},
+            args={"type": "array"},
+            files=_FILES,
+            stdin=_BYTES,
+            by_model=_FLAG,
+            **_CALLING,
+        ),
+        _RECEIPT,
+    ),
+    "answer": Method(_object({**_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_WITHIN), _RECEIPT),
+    "receipt": Method(_object(_ID, **_WITHIN), _or_null(_RECEIPT)),
+    "pending": Method(_object(**_WITHIN), _array(_RECEIPT)),
+    "document": Method(
+        _object({**_ID, "name": _TEXT}, events=_FLAG, **_SCOPE), _open(base64=_or_null(_BYTES))
+    ),
+    "store": Method(_object({"ref": _TEXT}, **_SCOPE), {"type": "object"}),
+    "cancel": Method(_object(_ID, **_WITHIN), _FLAG),
+    "stop": Method(_object(**_WITHIN), _NOTHING),
+    "new_epoch": Method(_object(**_ACCOUNT), _COUNT),
+    "epoch": Method(_object(**_ACCOUNT), _COUNT),
+    "journal.list": Method(
+        _object(**_SCOPE, package=_TEXT, status=_TEXT, limit=_COUNT | {"maximum": 10_000}),
+        _array(_open(id=_TEXT, tool=_TEXT, status=_TEXT, time=_TEXT)),
+    ),
+    "grants.give": Method(_object({"ref": _TEXT}, names=_TEXTS, unattended=_FLAG), _PACKAGE),
+    "grants.revoke": Method(_object({"ref": _TEXT}, names=_TEXTS), _array(_PACKAGE)),
+    "secrets.set": Method(
+        _object({"package": _TEXT, "name": _TEXT, "value": _TEXT}, **_ACCOUNT), _NOTHING
+    ),
+    "secrets.list": Method(_object(**_ACCOUNT), _array(_open(package=_TEXT, name=_TEXT))),
+    "secrets.remove": Method(_object({"package": _TEXT, "name": _TEXT}, **_ACCOUNT), _FLAG),
+    "files.allow": Method(
+        _object({"path": _TEXT}, always=_FLAG, writable=_FLAG, **_WITHIN), _FILE_GRANT
+    ),
+    "files.list": Method(_object(**_ACCOUNT), _array(_FILE_GRANT)),
+    "files.revoke": Method(_object({"handle": _TEXT}, **_ACCOUNT), _FLAG),
+    "publishers.list": Method(_object(), {"type": "object", "additionalProperties": _TEXT}),
+    "publishers.trust": Method(_object({"name": _TEXT, "key": _TEXT}), _NOTHING),
+    "publishers.remove": Method(_object({"name_or_key": _TEXT}), _FLAG),
+    "publishers.require": Method(_object({"required": _FLAG}), _NOTHING),
+}
+_REQUEST = {"request": {"type": ["string", "integer"]}}
+EVENTS = {
+    "progress": _open(**_REQUEST, done={"type": "number"}, total=True, message=_TEXT),
+    "output": _open(**_REQUEST, stream={"enum": ["stdout", "stderr"]}, base64=_BYTES),
+    "step": _open(**_REQUEST, text=_TEXT),
+    "chunk": _open(**_REQUEST, base64=_BYTES),
+}
+
+
+def description() -> dict[str, Any]:
+    methods = {name: method._asdict() for name, method in METHODS.items()}
+    return {"protocol": PROTOCOL, "methods": methods, "events": EVENTS, "error_data": _ERROR}

@@ -1,0 +1,1 @@
+"""The host as an MCP server, on the official SDK."""

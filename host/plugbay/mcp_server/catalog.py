@@ -1,0 +1,116 @@
+"""The host's tools as MCP has them."""
+
+import hashlib
+import re
+from typing import Any, NamedTuple
+
+import mcp_types as types
+
+from plugbay import Tool
+
+CALL, RUN, RECEIPT = "plugbay__call", "plugbay__run", "plugbay__receipt"
+RECORDS = "records"
+
+_TEXT = {"type": "string"}
+_FILES = {
+    "type": "array",
+    "items": {
+        "type": "object",
+        "description": "A name with text or base64, or the uri of an earlier call's document.",
+        "properties": dict.fromkeys(("name", "text", "base64", "uri"), _TEXT),
+        "additionalProperties": False,
+        "oneOf": [{"required": keys} for keys in (["name", "text"], ["name", "base64"], ["uri"])],
+    },
+}
+_OWN = {
+    CALL: (
+        "Call another of these tools, by its name, with input files.",
+        {"tool": _TEXT, "arguments": {"type": "object"}, "documents": _FILES},
+        ["tool"],
+    ),
+    RUN: (
+        "Run a skill's script in a sandbox, among copies of `files`. Read the skill first.",
+        {
+            "skill": _TEXT,
+            "script": _TEXT | {"description": "A path in the skill's folder, or -m MODULE."},
+            "args": {"type": "array", "items": _TEXT},
+            "stdin": _TEXT,
+            "files": _FILES,
+        },
+        ["skill", "script"],
+    ),
+    RECEIPT: ("Get the outcome of a call that was waiting for a person.", {"id": _TEXT}, ["id"]),
+}
+OWN_SCHEMAS = {
+    name: {
+        "type": "object",
+        "properties": parts,
+        "required": required,
+        "additionalProperties": False,
+    }
+    for name, (_, parts, required) in _OWN.items()
+}
+
+
+class Offer(NamedTuple):
+    name: str  # The host's.
+    listed: types.Tool
+    records_key: str | None
+    is_wrapped: bool  # Its result is given as {"result": ...}, since MCP needs an object.
+
+
+def offers(tools: dict[str, Tool]) -> dict[str, Offer]:
+    found = {}
+    for name, tool in tools.items():
+        schema, key = _input(tool)
+        output, is_wrapped = _output(tool)
+        listed = types.Tool(
+            name=_mcp_name(name),
+            title=name,
+            description=tool.description,
+            input_schema=schema,
+            output_schema=output,
+        )
+        found[listed.name] = Offer(name, listed, key, is_wrapped)
+    return found
+
+
+def own_tools() -> list[types.Tool]:
+    return [types.Tool(name=n, description=_OWN[n][0], input_schema=OWN_SCHEMAS[n]) for n in _OWN]
+
+
+def _mcp_name(name: str) -> str:
+    """Most models take only 64 letters, digits, hyphens and underscores."""
+    plain = name.replace("/", "__")
+    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", plain):
+        return plain
+    mark = hashlib.sha256(name.encode()).hexdigest()[:6]
+    return f"{re.sub('[^A-Za-z0-9_-]', '_', plain)[:57]}_{mark}"
+
+
+def _input(tool: Tool) -> tuple[dict[str, Any], str | None]:
+    schema: dict[str, Any] = (tool.input if isinstance(tool.input, dict) else {}) | {
+        "type": "object"
+    }
+    if tool.records is None:
+        return schema, None
+    properties, key = schema.get("properties", {}), RECORDS
+    while key in properties:
+        key += "_"
+    records = {"type": "array", "items": _embedded(tool.records, "records")}
+    return schema | {"properties": properties | {key: records}}, key
+
+
+def _output(tool: Tool) -> tuple[dict[str, Any] | None, bool]:
+    if tool.script or not isinstance(tool.output, dict) or not tool.output:
+        return None, False
+    if tool.output.get("type") == "object":
+        return tool.output, False
+    wrapped = {"result": _embedded(tool.output, "result")}
+    return {"type": "object", "properties": wrapped, "required": ["result"]}, True
+
+
+def _embedded(schema: Any, name: str) -> Any:
+    """With an id of its own, its references still count from its own top."""
+    has_references = isinstance(schema, dict) and "'$ref'" in repr(schema)
+    return {"$id": f"urn:plugbay:{name}", **schema} if has_references else schema

@@ -1,0 +1,154 @@
+"""stdio and Streamable HTTP. Each message is read strictly before the SDK parses it."""
+
+import asyncio
+import contextlib
+import hmac
+import json
+import os
+import select
+import socket
+from collections.abc import AsyncIterator
+from typing import Any
+
+import orjson
+import uvicorn
+from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from plugbay_abi import values
+from plugbay_abi.limits import MIB
+
+_MESSAGE_BYTES = 128 * MIB
+_PARSE_ERROR = -32700
+
+
+def _refusal(message: bytes) -> bytes | None:
+    """The SDK's parser would keep the last of two keys, and round a long number."""
+    try:
+        values.parse(message)
+    except values.InexactValue as error:
+        number = None
+        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+            number = orjson.loads(orjson.dumps(json.loads(message)["id"]))
+        return _error(number, values.encodable(f"{error}. {error.hint}"))
+    return None
+
+
+def _error(number: Any, text: str) -> bytes:
+    return orjson.dumps(
+        {"jsonrpc": "2.0", "id": number, "error": {"code": _PARSE_ERROR, "message": text}}
+    )
+
+
+class _Stdio:
+    """In place of the SDK's files, which go to a thread for each read and write."""
+
+    def __init__(self, requests: int, replies: int) -> None:
+        self._requests = requests
+        self._replies = replies
+        self._lock = asyncio.Lock()
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        pieces: list[bytes] = []
+        size = 0
+        while data := await self._read():
+            *ends, rest = data.split(b"\n")
+            for end in ends:
+                line, is_whole = b"".join((*pieces, end)), size <= _MESSAGE_BYTES
+                pieces, size = [], 0
+                if not is_whole:
+                    await self._write(_error(None, "a message is at most 128 MiB") + b"\n")
+                elif line.strip() and (refusal := _refusal(line)):
+                    await self._write(refusal + b"\n")
+                elif line.strip():
+                    yield line.decode()
+            size += len(rest)
+            pieces += [rest] if size <= _MESSAGE_BYTES else []
+
+    async def write(self, text: str) -> None:
+        await self._write(text.encode())
+
+    async def flush(self) -> None:
+        pass
+
+    async def _read(self) -> bytes:
+        loop = asyncio.get_running_loop()
+        with contextlib.suppress(PermissionError):  # A regular file is always ready.
+            ready = loop.create_future()
+            loop.add_reader(
+                self._requests, lambda: None if ready.done() else ready.set_result(None)
+            )
+            try:
+                await ready
+            finally:
+                loop.remove_reader(self._requests)
+        return os.read(self._requests, 64 * 1024)
+
+    async def _write(self, data: bytes) -> None:
+        async with self._lock:
+            if len(data) <= select.PIPE_BUF and select.select([], [self._replies], [], 0)[1]:
+                self._write_all(data)
+            else:
+                await asyncio.to_thread(self._write_all, data)
+
+    def _write_all(self, data: bytes) -> None:
+        rest = memoryview(data)
+        with contextlib.suppress(BrokenPipeError):  # The end of input follows.
+            while rest:
+                rest = rest[os.write(self._replies, rest) :]
+
+
+async def serve_stdio(server: Server[Any], requests: int, replies: int) -> None:
+    files: Any = _Stdio(requests, replies)
+    async with stdio_server(files, files) as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())
+
+
+class _Gate:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app = app
+        self._expected = f"bearer {token}".encode()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if not hmac.compare_digest(f"{scheme.lower()} {token}".encode(), self._expected):
+            headers = {"WWW-Authenticate": "Bearer"}
+            return await PlainTextResponse("It needs the token.", 401, headers)(
+                scope, receive, send
+            )
+        body = bytearray()
+        async for chunk in request.stream():
+            if len(body := body.__iadd__(chunk)) > _MESSAGE_BYTES:
+                return await PlainTextResponse("It is over 128 MiB.", 413)(scope, receive, send)
+        if body and (refusal := _refusal(bytes(body))):
+            return await Response(refusal, 400, media_type="application/json")(scope, receive, send)
+        unread = [{"type": "http.request", "body": bytes(body)}]
+
+        async def again() -> Any:
+            return unread.pop() if unread else await receive()
+
+        return await self._app(scope, again, send)
+
+
+async def serve_http(
+    server: Server[Any], listener: socket.socket, token: str, is_loopback: bool, origins: list[str]
+) -> None:
+    address, port = listener.getsockname()[:2]
+    names = ("localhost", f"[{address}]" if ":" in address else address)
+    security = TransportSecuritySettings(
+        validate_host=is_loopback,
+        allowed_hosts=[f"{name}:{port}" for name in names],
+        allowed_origins=origins,
+    )
+    app = server.streamable_http_app(
+        transport_security=security, max_request_body_size=_MESSAGE_BYTES
+    )
+    config = uvicorn.Config(_Gate(app, token), log_level="warning", timeout_graceful_shutdown=1)
+    await uvicorn.Server(config).serve([listener])

@@ -1,0 +1,92 @@
+"""A package's stdio MCP servers: `mcp.json`, or the `.mcp.json` of the vendors' layouts."""
+
+import os
+import posixpath
+import re
+from pathlib import Path
+from typing import Any
+
+from plugbay import PackageError, Server, Validator
+from plugbay_plugins.formats import agent_plugins
+
+_SCHEMA_ID = "https://agent-plugins.org/schemas/1.0.0/mcp.schema.json"
+_TEXT = {"type": "string"}
+_STDIO = {
+    "type": "object",
+    "properties": {
+        "command": {"type": "string", "minLength": 1},
+        "args": {"type": "array", "items": _TEXT},
+        "env": {
+            "type": "object",
+            "additionalProperties": _TEXT,
+            "propertyNames": {"not": {"enum": ["PLUGIN_ROOT", "PLUGIN_DATA"]}},
+        },
+        "cwd": _TEXT,
+    },
+    "required": ["command"],
+}
+_ANCHOR = re.compile(r"^(\.|\$\{(CLAUDE_)?PLUGIN_(ROOT|DATA)\})(/|$)")
+_MOST_SERVERS = 32
+
+
+def read(root: Path, notes: list[str]) -> dict[str, Server]:
+    """A server that cannot be run is a note, and keeps nothing else out."""
+    file = next((name for name in ("mcp.json", ".mcp.json") if (root / name).is_file()), None)
+    if file is None:
+        return {}
+    try:
+        config = agent_plugins.parse(root, file)
+    except PackageError as error:
+        notes.append(f"{error.message}, so it is ignored")
+        return {}
+    entries = config.get("mcpServers", None if file == "mcp.json" else config)
+    if not isinstance(entries, dict) or config.get("$schema", _SCHEMA_ID) != _SCHEMA_ID:
+        notes.append(f'{file}: it needs "mcpServers", in the format of {_SCHEMA_ID}')
+        return {}
+    servers: dict[str, Server] = {}
+    for name, entry in entries.items():
+        try:
+            if len(servers) == _MOST_SERVERS:
+                raise ValueError(f"a package has up to {_MOST_SERVERS}")
+            servers[re.sub(r"[^\w-]", "-", name, flags=re.A)[:64] or "server"] = _server(
+                entry, root
+            )
+        except ValueError as error:
+            notes.append(f"{file}: the server {name[:64]!r} is not run: {error}")
+    return servers
+
+
+def _server(entry: Any, root: Path) -> Server:
+    if isinstance(entry, dict) and (entry.get("type", "stdio") != "stdio" or "url" in entry):
+        raise ValueError("only stdio servers are")
+    if violation := Validator(_STDIO).violation(entry):
+        raise ValueError(violation)
+    command, args, cwd = entry["command"], entry.get("args", []), entry.get("cwd", ".")
+    for path in (cwd, *[command] * ("/" in command)):
+        inside = posixpath.normpath(_ANCHOR.sub("./", path))
+        if not _ANCHOR.match(path) or f"{inside}/".startswith("../"):
+            raise ValueError(f"{path!r} must start with ./ and stay inside the package")
+    requirements: list[str] = []
+    if command == "uvx":
+        command, args, requirements = _from_uvx(list(args))
+    elif command == "npx":
+        raise ValueError("npx needs the network. Carry node_modules, and run its script with node")
+    elif command.startswith("./") and not os.path.isfile(root / command):
+        raise ValueError(f"there is no {command}")
+    return Server(command, tuple(args), entry.get("env", {}), cwd, tuple(requirements))
+
+
+def _from_uvx(args: list[str]) -> tuple[str, list[str], list[str]]:
+    """What uvx would fetch at each start is locked at install instead."""
+    options: dict[str, list[str]] = {"--from": [], "--with": []}
+    while args and args[0].startswith("-"):
+        option, equals, value = args.pop(0).partition("=")
+        if option not in options or not (equals or args):
+            raise ValueError(f"of uvx's options only --from and --with are read, not {option}")
+        options[option].append(value if equals else args.pop(0))
+    if not args:
+        raise ValueError("uvx names no program")
+    wanted = [
+        each.removesuffix("@latest").replace("@", "==") for each in options["--from"] or args[:1]
+    ]
+    return re.split(r"[@\[<>=!~]", args[0])[0], args[1:], wanted + options["--with"]
