@@ -181,3 +181,15 @@ def test_a_policy_that_would_be_passed_over_is_refused(open_host):
         open_host(providers=[Unmarked()])
     with pytest.raises(plugbay.PlugbayError, match="AsyncHost takes"):
         open_host(approve=approve)
+
+
+def test_plugbay_host_under_test(package):
+    from plugbay.conformance import conform
+
+    def open_mine(name, folder):
+        host = plugbay.Host(folder / "home", key_file=folder / "key") if name == "mine" else None
+        return host and plugbay.Methods(host)
+
+    providers = [provider(plugbay_host_under_test=open_mine)]
+    report = conform(package(TOUCH), ["mine"], examples=1, providers=providers)
+    assert report.passed and report.hosts == ("plugbay (local)", "mine (cloud)")

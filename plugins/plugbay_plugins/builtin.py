@@ -50,9 +50,14 @@ def plugbay_read_package(root: Path) -> Package | None:
 
 @hookimpl
 def plugbay_runtimes() -> list[Runtime]:
+    def violations(root: Path, module: str) -> list[tuple[Path, int, str]]:
+        from plugbay_plugins import restricted
+
+        return list(restricted.violations(root, module, set()))
+
     return [
         Runtime("python", "plugbay_abi.python:load"),
-        Runtime("restricted", "plugbay_plugins.restricted:load"),
+        Runtime("restricted", "plugbay_plugins.restricted:load", violations),
     ]
 
 

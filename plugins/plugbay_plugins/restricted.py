@@ -1,15 +1,16 @@
 """The `restricted` runtime: RestrictedPython as a second layer, inside the sandbox.
 
-This module runs in the worker.
+This module runs in the worker, all but `violations`.
 """
 
 import ast
 import builtins
 import importlib
 import operator
+import re
 import types
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, NoReturn
@@ -41,6 +42,7 @@ _MORE_BUILTINS = """
     all any bin bytes dict enumerate filter frozenset iter list map max min next print reversed
     set sorted sum tuple zip
 """
+_BUILTINS = safe_builtins | {key: getattr(builtins, key) for key in _MORE_BUILTINS.split()}
 _IN_PLACE = dict(
     zip(
         ("+=", "-=", "*=", "/=", "//=", "%=", "**=", "&=", "|=", "^=", "<<=", ">>="),
@@ -77,6 +79,45 @@ def load(root: Path, name: str) -> Mapping[str, Any]:
             del _loaded[name]
             raise
     return _loaded[name]
+
+
+def violations(root: Path, name: str, seen: set[str]) -> Iterator[tuple[Path, int, str]]:
+    """What loading or running the module, or one that it imports, would refuse."""
+    path = _source(root, name)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source := path.read_text("utf-8"))
+            errors = compile_restricted_exec(source, policy=_Policy).errors
+    except (OSError, SyntaxError, ValueError, RecursionError):
+        return  # Loading it says what is wrong.
+    seen.add(name)
+    for error in errors:
+        line, problem = re.findall(r"(?s)^(?:Line (\d+): )?(.*)", error)[0]
+        yield path, int(line or 1), f"restricted runtime: {problem}"
+    lacking = vars(builtins).keys() - _BUILTINS.keys() - _bound(tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and node.id in lacking - {"eval", "exec"}:
+            yield path, node.lineno, f"the restricted runtime has no {node.id}"
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            is_from = isinstance(node, ast.ImportFrom)
+            for module in (
+                [ast.unparse(node).split()[1]] if is_from else [a.name for a in node.names]
+            ):
+                if module in _MODULES or module in seen:
+                    continue
+                if (
+                    module[0] != "."
+                    and (is_from or "." not in module)
+                    and _source(root, module).is_file()
+                ):
+                    yield from violations(root, module, seen)
+                else:
+                    yield path, node.lineno, f"the restricted runtime cannot import {module!r}"
+
+
+def _bound(tree: ast.AST) -> set[str | None]:
+    uses = (n for n in ast.walk(tree) if not isinstance(getattr(n, "ctx", None), ast.Load))
+    return {getattr(node, part, None) for node in uses for part in ("id", "name", "arg", "asname")}
 
 
 class _Policy(RestrictingNodeTransformer):
@@ -120,8 +161,9 @@ def _namespace(root: Path, name: str) -> dict[str, Any]:
     def evaluate(text: str, _: object) -> Any:
         return eval(_compiled(compile_restricted_eval, text, _source(root, name)), namespace)
 
-    allowed = safe_builtins | {key: getattr(builtins, key) for key in _MORE_BUILTINS.split()}
-    allowed |= {key: partial(_refuse, key) for key in ("open", "getattr", "hasattr", "type")}
+    allowed = _BUILTINS | {
+        key: partial(_refuse, key) for key in ("open", "getattr", "hasattr", "type")
+    }
     namespace = {
         "__builtins__": allowed | {"__import__": import_},
         "__name__": f"restricted:{name}",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plugbay import CallError, Host, Receipt, Tool
+from plugbay import CallError, Host, Instruments, Receipt, Tool
 from plugbay.cli import asking, receipts
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import (
@@ -37,6 +37,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 @click.option("--encoding", default="utf-8-sig", help="The records' encoding. [default: UTF-8]")
 @click.option("--document", "documents", type=_FILE, multiple=True, help="An input file.")
+@click.option("--debug", is_flag=True, help="Step through the tool in pdb.")
 @out_options
 @call_options
 @json_option
@@ -47,6 +48,7 @@ def call(
     out: Path | None,
     overwrite: bool,
     as_json: bool,
+    debug: bool,
     **options: Any,
 ) -> None:
     """Call a tool with a JSON object of arguments (or @FILE, or - for stdin).
@@ -55,8 +57,16 @@ def call(
     """
     reading = {name: options.pop(name) for name in ("sheet", "decimal", "dates", "encoding")}
     text = read_json_argument(arguments)
-    host = open_host()
-    with Activity("Starting") as activity:
+    activity = Activity("Starting")
+
+    def prompt(shown: str) -> str:
+        from plugbay.authoring import debugging
+
+        activity.stop()
+        return debugging.prompt(shown)
+
+    host = open_host(instruments=Instruments(debugger=prompt if debug else None))
+    with activity:
         tool = _resolve_folder(host, tool, activity)
         table = None
         if records:

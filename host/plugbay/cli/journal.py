@@ -97,13 +97,7 @@ def show(
     call_id: str, track: str, account: str, out: Path | None, overwrite: bool, as_json: bool
 ) -> None:
     """Show one call: what was asked, and its receipt."""
-    receipt = open_host().journal.show(call_id, track=track, account=account)
-    if receipt is None:
-        message = f"there is no call {call_id!r} on the {track} track for the account {account!r}"
-        output.failure(
-            PlugbayError("unknown_call", message, "Check --track and --account."), as_json
-        )
-        sys.exit(Exit.FAILED)
+    receipt = _find(call_id, track, account, as_json)
     if out:
         receipts.save_documents(receipt, out, overwrite)
     if as_json:
@@ -124,6 +118,25 @@ def show(
     for step in receipt.answers:
         output.say(f"{step['view']['title']}: {output.pretty(step['answer'])}", err=True)
     receipts.show(receipt, out)
+
+
+@journal.command()
+@click.argument("call_id", metavar="ID")
+@click.option(
+    "--into",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="The package's folder.",
+)
+@click.option("--name", help="The case's name.")
+@track_option
+@account_option
+def case(call_id: str, into: Path, name: str | None, track: str, account: str) -> None:
+    """Write a call and its receipt, unsealed, as a case of its package."""
+    from plugbay.authoring import recording
+
+    output.say(str(recording.write_case(_find(call_id, track, account, False), into, name)))
+    output.say("It holds the call's data in the clear, and is packed with the package.", err=True)
 
 
 @journal.command()
@@ -188,6 +201,17 @@ def prune(before: str, yes: bool, as_json: bool, **filters: Any) -> None:
         output.json_line({"pruned": count})
     else:
         output.say(f"Pruned {count:,} calls of {whose}")
+
+
+def _find(call_id: str, track: str, account: str, as_json: bool) -> Receipt:
+    receipt = open_host().journal.show(call_id, track=track, account=account)
+    if receipt is None:
+        message = f"there is no call {call_id!r} on the {track} track for the account {account!r}"
+        output.failure(
+            PlugbayError("unknown_call", message, "Check --track and --account."), as_json
+        )
+        sys.exit(Exit.FAILED)
+    return receipt
 
 
 def _moment(text: str) -> datetime:

@@ -1,9 +1,9 @@
 """What a package and its tools are, whatever format they came in."""
 
 import shlex
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from plugbay.calls import Plan, Request
@@ -93,10 +93,15 @@ class ProviderTool:
 
 @dataclass(frozen=True)
 class Runtime:
-    """`loader` is `module:function`. A worker calls it with (root, module) for the names."""
+    """`loader` is `module:function`. A worker calls it with (root, module) for the names.
+
+    `plugbay check` gives `check` the same two. It runs none of the module, and yields the file,
+    line and text of each thing that the runtime would refuse.
+    """
 
     name: str
     loader: str
+    check: Callable[[Path, str], Iterable[tuple[Path, int, str]]] | None = None
 
 
 @dataclass(frozen=True)

@@ -18,12 +18,16 @@ from plugbay_abi.limits import MIB
 _RUNNERS = ("run", "Popen", "call", "check_call", "check_output")
 _CATCHING = ("ImportError", "ModuleNotFoundError", "Exception", "BaseException")
 _NEVER_RUN = re.compile(
-    r"(^|/)(assets|references|templates|examples|fixtures|tests?)/|(^|/)(conf)?test[_.]"
+    r"(^|/)(assets|cases|references|templates|examples|fixtures|tests?)/|(^|/)(conf)?test[_.]"
 )
 _OTHER_SYSTEMS = {"open", "osascript", "pbcopy", "gtimeout", "taskkill", "powershell", "cmd"}
 _CHECKED_FOR = re.compile(r"! *(?:command -v|which) +([A-Za-z][\w.+-]*)")
 
 _Lines = dict[str, int]  # The line of each name.
+
+
+def may_run(name: str) -> bool:
+    return not _NEVER_RUN.search(name)
 
 
 def lacks_by_file(shelf: Shelf, package: Package) -> Iterator[tuple[str, _Lines, _Lines]]:
@@ -32,9 +36,7 @@ def lacks_by_file(shelf: Shelf, package: Package) -> Iterator[tuple[str, _Lines,
     names = scripts.runnable(root)
     own, folders = own_names(names), {skill.folder for skill in package.skills}
     for name in names:
-        if _NEVER_RUN.search(name) or (
-            name.startswith(".") and package.skill_of(name) not in folders
-        ):
+        if not may_run(name) or (name.startswith(".") and package.skill_of(name) not in folders):
             continue
         shelved = Shelved(shelf, package, name)
         lacks = lacking(root / name, shelved.environment.path, own)

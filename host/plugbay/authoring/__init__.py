@@ -1,0 +1,1 @@
+"""What an author uses on a working folder: `new`, `check` and cases."""
