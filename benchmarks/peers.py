@@ -22,9 +22,10 @@ while request := os.read(0, 65536):
 
 
 @contextlib.asynccontextmanager
-async def mcp_session():
+async def mcp_session(command=(sys.executable, SERVER), env=None):
     """Gives `call(tool, arguments)`, on a newly started server."""
-    parameters = StdioServerParameters(command=sys.executable, args=[str(SERVER)])
+    program, *args = map(str, command)
+    parameters = StdioServerParameters(command=program, args=args, env=env)
     async with stdio_client(parameters) as streams, ClientSession(*streams) as session:
         await session.initialize()
 

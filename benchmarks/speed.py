@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import peers
-import scripts
 from measure import (
     async_median_ms,
     descendants_mb,
@@ -26,7 +25,9 @@ from measure import (
 )
 from work import work
 
+import doors
 import plugbay
+import scripts
 
 WORK = Path(__file__).with_name("work")
 SUM = {"a": 20, "b": 22}
@@ -170,6 +171,7 @@ async def main(chosen):
         async with plugbay.AsyncHost() as host, peers.mcp_session() as mcp:
             await host.install(WORK)
             rows = scripts.stdlib_script, scripts.pandas_script, scripts.one_shot
+            rows += doors.through_mcp, doors.through_bridge
             for row in (warm_call, in_flight, records, cold_start, *rows):
                 if not chosen or row.__name__ in chosen:
                     await row(host, mcp, folder)

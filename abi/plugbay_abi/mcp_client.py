@@ -1,6 +1,7 @@
 """Talking to a package's own stdio MCP server, from inside the same sandbox."""
 
 import base64
+import contextlib
 import itertools
 import mimetypes
 import os
@@ -62,49 +63,47 @@ class Server:
     def _start(self, secrets: dict[str, str]) -> None:
         if self._process and self._process.poll() is None and secrets == self._secrets:
             return
-        if self._process:
-            self._process.kill()
-            self._process.communicate()
-        config, root = self._config, os.environ["PLUGIN_ROOT"]
-        command = [_expanded(config["command"]), *map(_expanded, config["args"])]
-        given = {name: _expanded(value) for name, value in config["env"].items()}
-        try:
-            self._secrets, self._process = (
-                secrets,
-                subprocess.Popen(
-                    [
-                        os.path.join(root, command[0]) if "/" in command[0] else command[0],
-                        *command[1:],
-                    ],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    cwd=os.path.join(root, _expanded(config["cwd"])),
-                    env=os.environ | given | secrets,
-                ),
-            )
-        except OSError as error:
-            raise ToolError(f"{error.filename}: {error.strerror}", code="server_failed") from None
+        self._stop()
+        self._secrets, self._process = secrets, _spawn(self._config, secrets)
         client = {"name": "plugbay", "version": "1"}
-        self._request(
-            "initialize", {"protocolVersion": _VERSION, "capabilities": {}, "clientInfo": client}
-        )
-        self._send({"method": "notifications/initialized"})
+        hello = {"protocolVersion": _VERSION, "capabilities": {}, "clientInfo": client}
+        try:
+            self._request("initialize", hello)
+            self._send({"method": "notifications/initialized"})
+        except BaseException:
+            self._stop()
+            raise
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            process.kill()
+            with contextlib.suppress(BrokenPipeError), process:  # Closes its pipes, and waits.
+                pass
 
     def _request(self, method: str, params: dict[str, Any], call: Call | None = None) -> Any:
-        self._send({"id": (number := next(self._ids)), "method": method, "params": params})
-        while "method" in (message := self._receive()) or message.get("id") != number:
-            if message.get("method") == "notifications/progress" and call:
-                report = message["params"]
-                call.progress(report["progress"], report.get("total"), report.get("message") or "")
-            elif "method" in message and "id" in message:
-                refusal = {"error": {"code": _NO_SUCH_METHOD, "message": "not supported"}}
-                reply = {"result": {}} if message["method"] == "ping" else refusal
-                self._send({"id": message["id"], **reply})
+        try:
+            self._send({"id": (number := next(self._ids)), "method": method, "params": params})
+            while "method" in (message := self._receive()) or message.get("id") != number:
+                self._handle(message, call)
+        except BaseException:
+            self._stop()  # Or it might go on with a call that is recorded as failed.
+            raise
         if "error" in message:
-            raise ToolError(
-                str(message["error"].get("message")), code="tool_error" if call else "server_failed"
-            )
+            code = "tool_error" if call else "server_failed"
+            raise ToolError(str(message["error"].get("message")), code=code)
         return message["result"]
+
+    def _handle(self, message: dict[str, Any], call: Call | None) -> None:
+        if message.get("method") == "notifications/progress" and call:
+            report = message["params"]
+            call.progress(report["progress"], report.get("total"), report.get("message") or "")
+        elif "method" in message and "id" in message:
+            refusal = {"error": {"code": _NO_SUCH_METHOD, "message": "not supported"}}
+            reply = {"result": {}} if message["method"] == "ping" else refusal
+            self._send({"id": message["id"], **reply})
+        elif "error" in message and message.get("id") is None:
+            raise ToolError(f"the server could not read the request: {message['error']}")
 
     def _send(self, message: dict[str, Any]) -> None:
         assert self._process and self._process.stdin
@@ -118,14 +117,35 @@ class Server:
         assert self._process and self._process.stdout
         while line := self._process.stdout.readline(2 * limits.VALUE_BYTES):
             if not line.endswith(b"\n") and len(line) == 2 * limits.VALUE_BYTES:
-                self._process.kill()
                 raise ToolError("the server sent a message of over 64 MiB", code="too_large")
             if line.startswith(b"{") and b'"jsonrpc"' in line:
-                return dict(values.parse(line))
+                return _parsed(line)
             os.write(2, line)  # A stray print belongs in the logs.
-        self._process.kill()
-        self._process.wait()
         raise _exited()
+
+
+def _spawn(config: dict[str, Any], secrets: dict[str, str]) -> "subprocess.Popen[bytes]":
+    root, program = os.environ["PLUGIN_ROOT"], _expanded(config["command"])
+    given = {name: _expanded(value) for name, value in config["env"].items()}
+    if "/" in program:
+        program = os.path.join(root, program)
+    try:
+        return subprocess.Popen(
+            [program, *map(_expanded, config["args"])],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=os.path.join(root, _expanded(config["cwd"])),
+            env=os.environ | given | secrets,
+        )
+    except OSError as error:
+        raise ToolError(f"{error.filename}: {error.strerror}", code="server_failed") from None
+
+
+def _parsed(line: bytes) -> dict[str, Any]:
+    try:
+        return dict(values.parse(line))
+    except values.InexactValue as error:
+        raise ToolError(f"the server's message: {error}", code="invalid_result") from None
 
 
 def _text_of(number: int, block: dict[str, Any], call: Call) -> list[str]:
@@ -134,8 +154,9 @@ def _text_of(number: int, block: dict[str, Any], call: Call) -> list[str]:
     if "text" in inner:
         return [inner["text"]]
     if data := inner.get("data") or inner.get("blob"):
-        suffix = mimetypes.guess_extension(inner.get("mimeType") or "") or ".bin"
-        call.emit_document(f"{number}{suffix}", base64.b64decode(data))
+        kind = inner.get("mimeType")
+        suffix = next((s for s, known in mimetypes.types_map.items() if known == kind), ".bin")
+        call.emit_document(f"{number}{suffix}", base64.b64decode(data), kind)
         return []
     return [inner["uri"]] if "uri" in inner else []
 

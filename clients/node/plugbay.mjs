@@ -1,8 +1,8 @@
 // A client of `plugbay bridge`, for Node 18 and later. It has no dependencies: copy it.
 
 import { spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { createInterface } from "node:readline";
 
 const PROTOCOL = 1;
 
@@ -29,14 +29,23 @@ export class Plugbay {
   /** On Windows, pass ["wsl", "plugbay", "bridge"]. */
   static async start(command = ["plugbay", "bridge"], options = {}) {
     const host = new Plugbay(command, options);
-    await host.request("initialize", { protocol: PROTOCOL });
+    await host.request("initialize", { protocol: PROTOCOL }).catch(async (error) => {
+      await host.close();
+      throw error;
+    });
     return host;
   }
 
   constructor([program, ...args], options) {
     this.#child = spawn(program, args, { ...options, stdio: ["pipe", "pipe", "inherit"] });
     this.#child.stdin.on("error", () => {}); // Its exit is reported below.
-    createInterface({ input: this.#child.stdout }).on("line", (line) => this.#receive(line));
+    let unfinished = ""; // Not readline, which in newer versions also ends a line at U+2028.
+    this.#child.stdout.setEncoding("utf8").on("data", (text) => {
+      const lines = text.split("\n");
+      lines[0] = unfinished + lines[0];
+      unfinished = lines.pop();
+      for (const line of lines) this.#receive(line);
+    });
     this.#closed = once(this.#child, "close").then(
       ([code]) => this.#end(new Error(`the bridge exited with code ${code}`)),
       (error) => this.#end(error),
@@ -49,7 +58,7 @@ export class Plugbay {
       if (this.#failure) throw this.#failure;
       const id = this.#next++;
       const message = { jsonrpc: "2.0", id, method, params: onEvent ? { ...params, events: true } : params };
-      const line = JSON.stringify(message, exactly);
+      const line = stringify(message);
       this.#waiting.set(id, { resolve, reject, onEvent });
       this.#child.stdin.write(line + "\n");
     });
@@ -71,7 +80,7 @@ export class Plugbay {
   }
 
   #receive(line) {
-    const { id, result, error, method, params } = JSON.parse(line);
+    const { id, result, error, method, params } = parse(line);
     if (method) return this.#waiting.get(params.request)?.onEvent?.(method, params);
     const waiter = this.#waiting.get(id);
     this.#waiting.delete(id);
@@ -86,8 +95,30 @@ export class Plugbay {
   }
 }
 
-// JSON.stringify would send NaN and Infinity as null.
+// An integer that a Number would round crosses as a BigInt. On the way it is a marked string.
+const MARK = randomUUID();
+const MARKED = new RegExp(`"${MARK}(-?\\d+)"`, "g");
+const ESCAPE_QUOTE_OR_NUMBER = /\\.|"|-?\d[\d.eE+-]*/g;
+
+function stringify(message) {
+  return JSON.stringify(message, exactly).replace(MARKED, "$1");
+}
+
+function parse(line) {
+  if (!/[:,[]-?\d{16}/.test(line)) return JSON.parse(line);
+  let quoted = false;
+  const marked = line.replace(ESCAPE_QUOTE_OR_NUMBER, (token) => {
+    if (token === '"') quoted = !quoted;
+    const isLong = !quoted && /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
+    return isLong ? `"${MARK}${token}"` : token;
+  });
+  const unmark = (_, value) => (value?.startsWith?.(MARK) ? BigInt(value.slice(MARK.length)) : value);
+  return JSON.parse(marked, unmark);
+}
+
+// JSON.stringify would send NaN and Infinity as null, and 2 ** 60 with zeros for its last digits.
 function exactly(key, value) {
   if (typeof value === "number" && !Number.isFinite(value)) throw new TypeError(`${key} is ${value}`);
-  return value;
+  const isLong = Number.isInteger(value) && !Number.isSafeInteger(value) && value >= -(2 ** 63) && value < 2 ** 64;
+  return typeof value === "bigint" || isLong ? MARK + BigInt(value) : value;
 }

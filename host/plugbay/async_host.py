@@ -126,11 +126,14 @@ class AsyncHost:
         account: str = "default",
         conversation: str | None = None,
         step: int | None = None,
+        on_progress: Callable[[Progress], object] | None = None,
     ) -> Receipt:
-        """As `Host.answer`."""
+        """As `Host.answer`. `on_progress` hears from the step that the answer starts."""
         scope = self._core.scope(track, account)
         given = scope, call_id, answer, conversation, step
-        return await self._run(await asyncio.to_thread(self._core.admission.admit_answer, *given))
+        call = await asyncio.to_thread(self._core.admission.admit_answer, *given)
+        call.on_progress = self._on_this_loop(on_progress) if on_progress else None
+        return await self._run(call)
 
     receipt = _in_a_thread(Host.receipt)
     pending = _in_a_thread(Host.pending)
@@ -183,8 +186,10 @@ class AsyncHost:
             return self._core.observe(await waiter.future)
         except asyncio.CancelledError:
             call.abandon()
-            with contextlib.suppress(Exception):
-                self._core.observe(await waiter.again())
+            # By a callback, since anyio cancels this wait too, and observers must still be told.
+            ending = waiter.again()
+            ending.add_done_callback(lambda f: f.exception() or self._core.observe(f.result()))
+            await asyncio.wait([ending])
             raise
 
 

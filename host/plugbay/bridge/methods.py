@@ -32,6 +32,8 @@ class Methods:
             raise PlugbayError("unknown_method", f"there is no method {method[:80]!r}")
         if violation := _validator(method).violation(params):
             raise PlugbayError("invalid_params", str(violation), violation.hint)
+        if method == "initialize":  # A later client may send more.
+            params = {"protocol": params["protocol"]}
         params = {k: int(v) if k in _WHOLE_NUMBERS else v for k, v in params.items()}
         emit = emit if params.pop("events", False) else None
         if special := getattr(self, "_" + method.replace(".", "_"), None):
@@ -41,7 +43,7 @@ class Methods:
     def close(self) -> None:
         self.host.close()
 
-    def _initialize(self, emit: None, protocol: int, **unknown: Any) -> dict[str, Any]:
+    def _initialize(self, emit: None, protocol: int) -> dict[str, Any]:
         if protocol != schemas.PROTOCOL:
             message = f"this host speaks protocol {schemas.PROTOCOL}, not {protocol}"
             raise PlugbayError("unsupported_protocol", message)

@@ -90,7 +90,9 @@ class Server:
                 self._fail(_id_of(line) if number is None else number, error)
         except Exception as error:
             logging.getLogger("plugbay").exception("a request to the bridge failed")
-            self._fail(number, PlugbayError("internal_error", f"{type(error).__name__}: {error}"))
+            if wants_reply:
+                message_text = f"{type(error).__name__}: {error}"
+                self._fail(number, PlugbayError("internal_error", message_text))
 
     def _result(self, method: str, params: dict[str, Any], number: Any, is_full: bool) -> Any:
         if not self._initialized and method != "initialize":

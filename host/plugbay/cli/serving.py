@@ -32,14 +32,14 @@ def mcp(
     import asyncio
 
     try:
-        from plugbay.mcp_server import handlers, transports
+        from plugbay.mcp_server import handlers, served, transports
     except ModuleNotFoundError as error:
         hint = "Install Plugbay with its mcp extra: pip install '.[mcp]' in its folder."
         raise PlugbayError("missing_import", f"{error.name} is not installed", hint) from None
     host = plugbay.AsyncHost(click.get_current_context().obj)
     with host.blocking:
         host.blocking.epoch(account=scope["account"])  # So that a bad name fails now.
-        server = handlers.Handlers(host, scope, only).server()
+        server = handlers.Handlers(served.Served(host, scope, only)).server()
         if http:
             asyncio.run(transports.serve_http(server, *_listen(bind, port), list(origins)))
         else:

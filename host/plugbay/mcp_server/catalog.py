@@ -5,11 +5,15 @@ import re
 from typing import Any, NamedTuple
 
 import mcp_types as types
+import orjson
 
 from plugbay import Tool
 
 CALL, RUN, RECEIPT = "plugbay__call", "plugbay__run", "plugbay__receipt"
 RECORDS = "records"
+
+_WORD = r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*"
+_REVERSIBLE = re.compile(rf"{_WORD}/{_WORD}(\.{_WORD})*")
 
 _TEXT = {"type": "string"}
 _FILES = {
@@ -80,24 +84,22 @@ def own_tools() -> list[types.Tool]:
 
 
 def _mcp_name(name: str) -> str:
-    """Most models take only 64 letters, digits, hyphens and underscores."""
-    plain = name.replace("/", "__")
-    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", plain):
+    """Most models take only 64 letters, digits, hyphens and underscores. No two may collide."""
+    plain = re.sub("[/.]", "__", name)
+    if len(plain) <= 64 and _REVERSIBLE.fullmatch(name) and plain not in _OWN:
         return plain
-    mark = hashlib.sha256(name.encode()).hexdigest()[:6]
-    return f"{re.sub('[^A-Za-z0-9_-]', '_', plain)[:57]}_{mark}"
+    mark = hashlib.sha256(name.encode()).hexdigest()[:12]
+    return f"{re.sub('[^A-Za-z0-9_-]', '_', plain)[:49]}___{mark}"
 
 
 def _input(tool: Tool) -> tuple[dict[str, Any], str | None]:
-    schema: dict[str, Any] = (tool.input if isinstance(tool.input, dict) else {}) | {
-        "type": "object"
-    }
+    schema = _for_any_client(_as_object(tool.input) | {"type": "object"})
     if tool.records is None:
         return schema, None
     properties, key = schema.get("properties", {}), RECORDS
     while key in properties:
         key += "_"
-    records = {"type": "array", "items": _embedded(tool.records, "records")}
+    records = {"type": "array", "items": _embedded(tool.records)}
     return schema | {"properties": properties | {key: records}}, key
 
 
@@ -105,12 +107,26 @@ def _output(tool: Tool) -> tuple[dict[str, Any] | None, bool]:
     if tool.script or not isinstance(tool.output, dict) or not tool.output:
         return None, False
     if tool.output.get("type") == "object":
-        return tool.output, False
-    wrapped = {"result": _embedded(tool.output, "result")}
+        return _for_any_client(tool.output), False
+    wrapped = {"result": _embedded(tool.output)}
     return {"type": "object", "properties": wrapped, "required": ["result"]}, True
 
 
-def _embedded(schema: Any, name: str) -> Any:
+def _for_any_client(schema: dict[str, Any]) -> dict[str, Any]:
+    """The handshake protocol has no `true` or `false` for a field's schema."""
+    fields = {name: _as_object(part) for name, part in schema.get("properties", {}).items()}
+    return schema | {"properties": fields} if fields else schema
+
+
+def _as_object(schema: Any) -> dict[str, Any]:
+    if isinstance(schema, dict):
+        return schema
+    return {"not": {}} if schema is False else {}
+
+
+def _embedded(schema: Any) -> Any:
     """With an id of its own, its references still count from its own top."""
-    has_references = isinstance(schema, dict) and "'$ref'" in repr(schema)
-    return {"$id": f"urn:plugbay:{name}", **schema} if has_references else schema
+    text = orjson.dumps(schema)
+    if b'"$ref"' not in text and b'"$schema"' not in text:
+        return schema
+    return {"$id": f"urn:plugbay:{hashlib.sha256(text).hexdigest()[:16]}", **schema}

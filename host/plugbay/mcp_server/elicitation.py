@@ -16,17 +16,22 @@ _KEPT = {
     "boolean": (),
 }
 _WHOLE = "answer"
+# A field and not an empty form, which a client may accept without asking anyone.
+_APPROVAL = {"approved": {"type": "boolean", "title": "Run it"}}
 
 
-def question(pending: Receipt) -> types.ElicitRequestFormParams:
-    fields: dict[str, Any] = {}
-    required: list[str] = []
+def question(pending: Receipt, problem: str = "") -> types.ElicitRequestFormParams:
+    """`problem` is why the last answer was refused."""
+    fields: dict[str, Any]
     if (view := pending.view) is None:
         message = f"Approve this call?\n\n{pending.request.summary}"
+        fields, required = _APPROVAL, list(_APPROVAL)
     elif view.kind == "table":
         message, (fields, required) = _titled(pending, view), _table(view)
     else:
         message, (fields, required) = _titled(pending, view), _form(view.schema)
+    if problem:
+        message += f"\n\nThe last answer was refused: {visible(problem)}"
     schema = {"type": "object", "properties": fields, "required": required}
     return types.ElicitRequestFormParams(mode="form", message=message, requested_schema=schema)
 
@@ -35,12 +40,13 @@ def answer(pending: Receipt, reply: types.ElicitResult) -> dict[str, Any] | None
     """None if the person would not answer a view."""
     view, content = pending.view, dict(reply.content or {})
     if view is None:
-        return {"approved": reply.action == "accept", "digest": pending.request.digest}
+        approved = reply.action == "accept" and content.get("approved") is True
+        return {"approved": approved, "digest": pending.request.digest}
     if reply.action != "accept":
         return None
     if view.kind == "table":
-        rows = content.get("rows")
-        return content | {"rows": list(map(_parsed, rows)) if isinstance(rows, list) else []}
+        rows = content.get("rows", [])
+        return content | {"rows": list(map(_parsed, rows)) if isinstance(rows, list) else rows}
     properties = _properties(view.schema)
     if not properties:
         whole = _parsed(content.get(_WHOLE) or "{}")

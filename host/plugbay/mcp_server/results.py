@@ -27,10 +27,10 @@ def result(receipt: Receipt, offer: Offer | None) -> types.CallToolResult:
         structured = {"result": value} if offer and offer.is_wrapped else value
     if receipt.error:
         texts.append(_problem(receipt))
+    elif receipt.status is Status.RUNNING:
+        texts.append(f'It is still running. Call {RECEIPT} later with {{"id": "{receipt.id}"}}.')
     if receipt.records:
-        shown = orjson.dumps(receipt.records[:_RECORDS_SHOWN]).decode()
-        where = f"{len(receipt.records):,} records, all at {uri(receipt.id)}"
-        texts.append(f"{where}:\n{shown[:_SHOWN_BYTES]}")
+        texts.append(_records(receipt))
     content: list[Any] = [types.TextContent(type="text", text=text) for text in texts]
     content += [_link(receipt, document) for document in receipt.documents]
     return types.CallToolResult(
@@ -76,6 +76,14 @@ def _link(receipt: Receipt, document: Document) -> types.ResourceLink:
     )
 
 
+def _records(receipt: Receipt) -> str:
+    count = min(len(receipt.records), _RECORDS_SHOWN)
+    while len(shown := orjson.dumps(receipt.records[:count])) > _SHOWN_BYTES:
+        count //= 2
+    where = f"{count} of {len(receipt.records):,} records. All are at {uri(receipt.id)}"
+    return f"{where}\n{shown.decode()}"
+
+
 def _streams(receipt: Receipt) -> list[str]:
     def text(data: bytes) -> str:
         more = f"\n[cut; all of it is at {uri(receipt.id)}]" if len(data) > _SHOWN_BYTES else ""
@@ -83,6 +91,7 @@ def _streams(receipt: Receipt) -> list[str]:
 
     texts = [text(receipt.stdout)] if receipt.stdout or receipt.exit_code == 0 else []
     texts += [f"stderr:\n{text(receipt.stderr)}"] if receipt.stderr else []
+    texts += [f"deleted: {orjson.dumps(receipt.deleted).decode()}"] if receipt.deleted else []
     return texts + ([f"exit code {receipt.exit_code}"] if receipt.exit_code else [])
 
 
@@ -95,7 +104,6 @@ def _problem(receipt: Receipt) -> str:
         )
     if receipt.status is Status.UNKNOWN:
         return f"{receipt.error}\nIt may have taken effect. Check before you call it again."
-    steps = f"\nDone: {receipt.done}. Not done: {receipt.undone}." * (
-        receipt.status is Status.PARTIAL
-    )
-    return f"{receipt.error}{steps}"
+    if receipt.status is Status.PARTIAL:
+        return f"{receipt.error}\nDone: {receipt.done}. Not done: {receipt.undone}."
+    return str(receipt.error)

@@ -15,6 +15,7 @@ import uvicorn
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -125,7 +126,8 @@ class _Gate:
             )
         body = bytearray()
         async for chunk in request.stream():
-            if len(body := body.__iadd__(chunk)) > _MESSAGE_BYTES:
+            body += chunk
+            if len(body) > _MESSAGE_BYTES:
                 return await PlainTextResponse("It is over 128 MiB.", 413)(scope, receive, send)
         if body and (refusal := _refusal(bytes(body))):
             return await Response(refusal, 400, media_type="application/json")(scope, receive, send)
@@ -150,5 +152,14 @@ async def serve_http(
     app = server.streamable_http_app(
         transport_security=security, max_request_body_size=_MESSAGE_BYTES
     )
-    config = uvicorn.Config(_Gate(app, token), log_level="warning", timeout_graceful_shutdown=1)
+    gated: ASGIApp = _Gate(app, token)
+    if origins:  # Outside the gate, since a browser's preflight has no token.
+        gated = CORSMiddleware(
+            gated,
+            allow_origins=origins,
+            allow_methods=["GET", "POST", "DELETE"],
+            allow_headers=["*"],
+            expose_headers=["Mcp-Session-Id"],
+        )
+    config = uvicorn.Config(gated, log_level="warning", timeout_graceful_shutdown=1)
     await uvicorn.Server(config).serve([listener])

@@ -77,7 +77,8 @@ class _Describer:
             except (SchemaError, LookupError, TypeError, AttributeError) as error:
                 self.notes.append(f"a tool of the MCP server {server} is left out: {error!r:.200}")
             else:
-                self.tools.setdefault(tool.name, tool)
+                if self.tools.setdefault(tool.name, tool) is not tool:
+                    self.notes.append(f"a second tool called {tool.name} is left out")
 
     def _served(self, server: str, entry: dict[str, Any]) -> Tool:
         name = f"{server}.{re.sub(r'[^A-Za-z0-9_.-]', '-', entry['name'])[:128]}"

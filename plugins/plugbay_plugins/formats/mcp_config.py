@@ -48,9 +48,9 @@ def read(root: Path, notes: list[str]) -> dict[str, Server]:
         try:
             if len(servers) == _MOST_SERVERS:
                 raise ValueError(f"a package has up to {_MOST_SERVERS}")
-            servers[re.sub(r"[^\w-]", "-", name, flags=re.A)[:64] or "server"] = _server(
-                entry, root
-            )
+            if (plain := re.sub(r"[^\w-]", "-", name, flags=re.A)[:64] or "server") in servers:
+                raise ValueError(f"another is already called {plain}")
+            servers[plain] = _server(entry, root)
         except ValueError as error:
             notes.append(f"{file}: the server {name[:64]!r} is not run: {error}")
     return servers
@@ -86,6 +86,9 @@ def _from_uvx(args: list[str]) -> tuple[str, list[str], list[str]]:
         options[option].append(value if equals else args.pop(0))
     if not args:
         raise ValueError("uvx names no program")
+    named = (*options["--from"], *options["--with"], args[0])
+    if any("/" in each and not each.startswith("./") for each in named):
+        raise ValueError("uvx names a URL or a path, and only the host's index is used")
     wanted = [
         each.removesuffix("@latest").replace("@", "==") for each in options["--from"] or args[:1]
     ]

@@ -1,0 +1,108 @@
+"""What no well-behaved client sends: `plugbay mcp` byte by byte."""
+
+import json
+import subprocess
+import uuid
+
+import httpx2
+import pytest
+
+from support import COMMAND
+
+VERSION = "2026-07-28"
+ENVELOPE = {
+    "io.modelcontextprotocol/protocolVersion": VERSION,
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+CLIENT = {"name": "test", "version": "1"}
+HELLO = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": CLIENT}
+INEXACT = ['{"value": 1, "value": 2}', '{"value": 0.10000000000000000001}', '{"value": NaN}']
+
+
+def request(method, params):
+    return json.dumps({"jsonrpc": "2.0", "id": 7, "method": method, "params": params})
+
+
+def call(tool, arguments):
+    line = request("tools/call", {"name": tool, "arguments": "?", "_meta": ENVELOPE})
+    return line.replace('"?"', arguments)
+
+
+@pytest.fixture(scope="module")
+def web():
+    with httpx2.Client(trust_env=False, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def post(web, http):
+    def post(body, headers):
+        usual = {
+            "Content-Type": "application/json",
+            "Accept": "application/json, text/event-stream",
+        }
+        if "_meta" in body:
+            usual |= {"MCP-Protocol-Version": VERSION, "Mcp-Method": "tools/call"}
+            usual |= {"Mcp-Name": "pkg__echo"}
+        return web.post(http.url, content=body, headers=usual | headers)
+
+    return post
+
+
+@pytest.mark.parametrize(
+    "body", [request("initialize", HELLO), call("pkg__echo", "{}")], ids=["handshake", "modern"]
+)
+def test_http_checks_the_token_the_host_and_the_origin(http, post, body):
+    assert http.url.startswith("http://127.0.0.1:")
+    good = http.headers
+    for headers, status in [
+        ({}, 401),
+        ({"Authorization": good["Authorization"][:-1]}, 401),
+        ({"Authorization": good["Authorization"].replace("Bearer", "Basic")}, 401),
+        (good | {"Host": "rebound.example"}, 421),
+        (good | {"Origin": "https://other.example"}, 403),
+        (good | {"Origin": "null"}, 403),
+        (good | {"Origin": "https://app.example"}, 200),
+        (good, 200),
+    ]:
+        assert post(body, headers).status_code == status, headers
+
+
+def test_a_browser_may_call_only_from_a_named_origin(web, http):
+    asks = {"Access-Control-Request-Method": "POST"}
+    asks |= {"Access-Control-Request-Headers": "authorization"}
+    for origin, allowed in [("https://app.example",) * 2, ("https://other.example", None)]:
+        reply = web.options(http.url, headers=asks | {"Origin": origin})
+        assert reply.headers.get("Access-Control-Allow-Origin") == allowed
+
+
+@pytest.mark.parametrize("arguments", INEXACT)
+def test_http_refuses_json_that_would_be_changed(http, post, arguments):
+    reply = post(call("pkg__echo", arguments), http.headers)
+    assert (reply.status_code, reply.json()["id"]) == (400, 7)
+    assert "/params/arguments/value" in reply.json()["error"]["message"]
+
+
+def test_a_short_token_is_refused(cli, monkeypatch):
+    monkeypatch.setenv("PLUGBAY_MCP_TOKEN", "short")
+    assert "16 or more" in cli("mcp", "--http", "--port", "0", code=2).stderr
+
+
+def test_stdio_outlives_bad_lines_and_ends_with_its_input(site):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "mcp"], env=site.env, text=True, **pipes) as server:
+
+        def ask(line):
+            print(line, file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline())
+
+        assert ask("not json")["error"]["code"] == -32700
+        for arguments in INEXACT:
+            reply = ask(call("pkg__echo", arguments))
+            assert (reply["id"], reply["error"]["code"]) == (7, -32700)
+        assert ask(call("pkg__add", '{"a": 1, "b": 2}'))["result"]["content"][0]["text"] == "3"
+        mark = uuid.uuid4().hex
+        print(call("pkg__wait", json.dumps({"mark": mark})), file=server.stdin, flush=True)
+        site.wait_until_running(mark)
+        assert server.communicate()[1] == ""
+    assert (server.returncode, site.last().status) == (0, "cancelled")
