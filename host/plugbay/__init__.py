@@ -1,7 +1,14 @@
 """Plugbay runs other people's packages safely, and keeps a true record of what they did."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+if sys.platform == "win32":
+    raise ImportError(
+        "Plugbay has no sandbox for native Windows. Install it inside WSL2: run `wsl --install`, "
+        "and then follow the steps for Linux there."
+    )
 
 from plugbay.calls import (
     CallError,
@@ -25,6 +32,17 @@ from plugbay.errors import (
 from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import Ask, Deny, HostUnderTest, hookimpl
 from plugbay.host import Host
+from plugbay.models import (
+    Message,
+    Model,
+    ModelError,
+    ModelTool,
+    Prompt,
+    Reply,
+    ToolCall,
+    Usage,
+    estimate_tokens,
+)
 from plugbay.packages.model import Limits, Package, ProviderTool, Runtime, Server, Skill, Tool
 from plugbay.packages.permissions import Permissions
 from plugbay.packages.skills import InstalledSkill
@@ -74,7 +92,11 @@ __all__ = [
     "KeyFile",
     "KeySource",
     "Limits",
+    "Message",
     "Methods",
+    "Model",
+    "ModelError",
+    "ModelTool",
     "Network",
     "Package",
     "PackageError",
@@ -82,9 +104,11 @@ __all__ = [
     "Plan",
     "PlugbayError",
     "Progress",
+    "Prompt",
     "ProviderTool",
     "Receipt",
     "RecordsError",
+    "Reply",
     "Request",
     "Runtime",
     "Sandbox",
@@ -95,10 +119,13 @@ __all__ = [
     "Skill",
     "Status",
     "Tool",
+    "ToolCall",
+    "Usage",
     "Validator",
     "View",
     "command_line",
     "csv_layout",
+    "estimate_tokens",
     "examine",
     "hookimpl",
     "new_signing_key",

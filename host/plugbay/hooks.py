@@ -11,6 +11,7 @@ import pluggy
 from plugbay.calls import Receipt, Request
 from plugbay.errors import PlugbayError
 from plugbay.home.keys import KeySource
+from plugbay.models import Model
 from plugbay.packages.model import Package, ProviderTool, Runtime
 from plugbay.sandbox import Sandbox
 
@@ -84,6 +85,11 @@ def plugbay_after_call(receipt: Receipt) -> None:
 @_hookspec(firstresult=True)
 def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
     """Open the host that `plugbay conform --host NAME` means. `folder` is empty, and its own."""
+
+
+@_hookspec(firstresult=True)
+def plugbay_model(name: str, host: "Host | None", account: str) -> Model | None:
+    """Open the model that a name such as `openai:NAME` means. On a server there is no host."""
 
 
 def _check_marked(provider: object) -> None:

@@ -1,6 +1,7 @@
 """Registers what ships with Plugbay. Any other provider's answer to a hook comes before these."""
 
 import dataclasses
+import importlib
 import logging
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from plugbay import (
     Host,
     HostUnderTest,
     KeySource,
+    Model,
     Package,
     ProviderTool,
     Receipt,
@@ -23,6 +25,7 @@ from plugbay import (
 )
 from plugbay_plugins import files, key_sources, skill_tools
 
+_MODELS = "openai", "anthropic", "gateway"
 _calls = logging.getLogger("plugbay.calls")
 
 
@@ -86,6 +89,20 @@ def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
         variables = {"PLUGBAY_HOME": str(folder / "home"), "PLUGBAY_KEY_FILE": str(key)}
         return plugbay.BridgeClient(name.removeprefix("bridge:"), variables)
     return plugbay.Methods(Host(folder / "home", key_file=key)) if name == "plugbay" else None
+
+
+@hookimpl
+def plugbay_model(name: str, host: Host | None, account: str) -> Model | None:
+    kind, _, rest = name.partition(":")
+    if not rest or kind not in _MODELS:
+        return None
+    try:
+        module = importlib.import_module(f"plugbay_plugins.models.{kind}")
+    except ModuleNotFoundError as error:
+        hint = "Install Plugbay with its models extra: pip install '.[models]' in its folder."
+        raise plugbay.ModelError("missing_import", f"{error.name} is not installed", hint) from None
+    model: Model = module.open_model(rest, host, account)
+    return model
 
 
 @hookimpl
