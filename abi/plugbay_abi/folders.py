@@ -5,6 +5,8 @@ import os
 import stat
 import time
 
+from plugbay_abi import entries
+
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _ATTEMPTS = 10_000
 
@@ -80,10 +82,7 @@ def _remove_files(fd: int) -> list[str]:
             os.unlink(name, dir_fd=fd)
             continue
         if mode & 0o700 != 0o700:
-            held = os.open(name, os.O_PATH | _FOLDER, dir_fd=fd)  # chmod would follow a link.
-            try:
-                os.chmod(f"/proc/self/fd/{held}", 0o700)
-            finally:
-                os.close(held)
+            with entries.held(name, fd) as entry:
+                entry.permit(0o700)
         folders.append(name)
     return folders

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import site
 import sys
 import termios
@@ -26,6 +27,7 @@ class Setup:
     forks: bool  # It is a fork server for scripts, and has pipes for their stdout and stderr.
     lines: str = ""  # A folder for the lines of the package that run, if they are wanted.
     debug: bool = False
+    adopts_orphans: bool = True  # Whatever it starts stays its descendant, even a daemon.
 
 
 def enter_environment(setup: Setup) -> None:
@@ -48,10 +50,20 @@ def enter_environment(setup: Setup) -> None:
 
 def has_children() -> bool:
     try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if hasattr(os, "waitid"):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        else:
+            os.waitpid(-1, os.WNOHANG)
     except ChildProcessError:
         return False
     return True
+
+
+def may_have_descendants(setup: Setup) -> bool:
+    """Where orphans go to init, any child that has ended may have left one."""
+    if has_children():
+        return True
+    return not setup.adopts_orphans and any(resource.getrusage(resource.RUSAGE_CHILDREN))
 
 
 def has_logged() -> bool:

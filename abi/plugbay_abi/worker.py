@@ -75,7 +75,7 @@ class Worker:
             os._exit(0)  # The tool forked, and this copy fell out of it.
         if self._lines:
             self._lines.save()
-        if not self._server and process.has_children():
+        if not self._server and process.may_have_descendants(self._setup):
             end["retire"] = True
         if process.has_logged():
             end["logged"] = True

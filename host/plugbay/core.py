@@ -46,6 +46,7 @@ class Core:
         self,
         home: Home,
         hooks: pluggy.HookRelay,
+        sandbox: Sandbox,
         provided: Callable[[], Iterable[ProviderTool]],
         max_workers: int,
         idle_s: float,
@@ -58,7 +59,7 @@ class Core:
         self.reviews = Reviews(home)
         self.secrets = Secrets(home, self.catalog)
         self.publishers = Publishers(home, require_signature)
-        self.pool, starter = _pool(home, hooks, max_workers, idle_s, instruments)
+        self.pool, starter = _pool(home, hooks, sandbox, max_workers, idle_s, instruments)
         means = Means(
             self.pool, starter, Turns(home.locks), home.fuse, Lessons(), self.secrets._granted_to
         )
@@ -214,13 +215,22 @@ def _build_wheel(*arguments: Any) -> Path:
     return building.build_wheel(*arguments)
 
 
-def _pool(
-    home: Home, hooks: pluggy.HookRelay, size: int, idle_s: float, instruments: Instruments
-) -> tuple[Pool, Starter]:
+def find_sandbox(hooks: pluggy.HookRelay) -> Sandbox:
     sandbox: Sandbox | None = hooks.plugbay_sandbox()
     if sandbox is None:
         message = "no provider has a sandbox for this platform, and no package runs unconfined"
-        raise SandboxError("sandbox_unavailable", message, "Use Linux or macOS.")
+        raise SandboxError("sandbox_unavailable", message, "Use Linux, macOS or WSL2.")
+    return sandbox
+
+
+def _pool(
+    home: Home,
+    hooks: pluggy.HookRelay,
+    sandbox: Sandbox,
+    size: int,
+    idle_s: float,
+    instruments: Instruments,
+) -> tuple[Pool, Starter]:
     runtimes = itertools.chain(*reversed(hooks.plugbay_runtimes()))  # The first provider's win.
     loaders = {runtime.name: runtime.loader for runtime in runtimes}
     return Pool(size, idle_s, sandbox.close), Starter(home, sandbox, loaders, instruments)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import orjson
 
 from plugbay.calls import Progress, Receipt, Request, Status
-from plugbay.core import Core
+from plugbay.core import Core, find_sandbox
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.documents import DocumentSource
 from plugbay.dispatch.inputs import Arguments, StrPath
@@ -62,6 +62,7 @@ class Host:
             raise PlugbayError("invalid_option", "max_workers and idle_s must be above 0")
         _check_plain_function("approve", approve)
         hooks = load_providers(providers, discover).hook
+        sandbox = find_sandbox(hooks)  # First, since the home's locks depend on the platform too.
         self._approve = approve
         self._key_sources: list[KeySource] = list(itertools.chain(*hooks.plugbay_key_sources()))
         key_file = key_file or os.environ.get("PLUGBAY_KEY_FILE")
@@ -70,6 +71,7 @@ class Host:
             self._core = Core(
                 opened,
                 hooks,
+                sandbox,
                 lambda: itertools.chain(*hooks.plugbay_tools(host=self)),
                 max_workers,
                 idle_s,

@@ -15,7 +15,12 @@ def main() -> None:
         from plugbay_plugins.linux import spawn
 
         spawn.start_early()  # It starts on another core while the host is imported on this one.
-    from plugbay import command_line
+    try:
+        from plugbay import command_line
+    except ImportError as error:
+        if sys.platform == "win32":
+            sys.exit(str(error))
+        raise
 
     gc.freeze()
     gc.enable()

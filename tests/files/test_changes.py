@@ -94,18 +94,18 @@ def test_a_change_waits_for_approval_and_is_shown_as_a_diff(host, files, folder)
 def test_a_file_edited_during_a_confirmation_is_not_overwritten(
     host, files, folder, monkeypatch, was, moment
 ):
-    file, rename = folder / "a", replacing._rename
+    file, rename = folder / "a", replacing.native.rename
     if was:
         file.write_text(was)
     pending = files("write", "a", text="the model's", approve=False)
 
     def save_then_rename(*arguments):
-        monkeypatch.setattr(replacing, "_rename", rename)
+        monkeypatch.setattr(replacing.native, "rename", rename)
         file.write_text("OLD TEXT")
         return rename(*arguments)
 
     if moment == "renaming":
-        monkeypatch.setattr(replacing, "_rename", save_then_rename)
+        monkeypatch.setattr(replacing.native, "rename", save_then_rename)
     else:
         file.write_text("OLD TEXT")
     assert ending(host.answer(pending.id, {"approved": True})) == ("failed", "file_changed")

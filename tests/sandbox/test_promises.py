@@ -166,7 +166,7 @@ def test_memory_past_the_limit_is_named(host, install):
 
 def test_a_key_that_packages_could_read_is_refused(package, open_host, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "plugbay_plugins.linux.backend.system_paths", lambda: [str(tmp_path / "config")]
+        "plugbay_plugins.sandboxing.supervised.system_paths", lambda: [str(tmp_path / "config")]
     )
     with pytest.raises(plugbay.SandboxError, match="every package can read"):
         open_host().install(package("def f(): pass"))

@@ -13,15 +13,35 @@ from plugbay_abi.argv.preload import Preloaded
 from plugbay_abi.instruments import Lines
 
 CANNOT_RUN = 126  # as in a shell
+# A shell's `> >(tee log)` outlives the script by a moment, and holds the end of its output.
+STRAGGLERS_S = 1.0
 
 
 def run(streams: tuple[int, int, int], preloaded: Preloaded, report: Report) -> NoReturn:
-    os.setsid()  # A script's `kill 0` must not reach the server.
-    for standard, fd in enumerate(streams):
-        os.dup2(fd, standard)
+    _take_streams(streams)
     os.closerange(3, 1 << 30)
     preloaded.pages.copy()
     preloaded.reseed()
+    order = _take_order()
+    if not sys.modules.keys().isdisjoint(order.own_modules):
+        _execute_python(order)  # This one has loaded a module that the script has its own of.
+    _run_python(order, preloaded, report)
+
+
+def run_afresh(streams: tuple[int, int, int]) -> NoReturn:
+    """The caller's other descriptors must all close on exec."""
+    _take_streams(streams)
+    _execute_python(_take_order())
+
+
+def _take_streams(streams: tuple[int, int, int]) -> None:
+    os.setsid()  # A script's `kill 0` must not reach the server.
+    for standard, fd in enumerate(streams):
+        os.dup2(fd, standard)
+
+
+def _take_order() -> Order:
+    """Returns only for a Python script."""
     secrets, order = read_order(0)
     os.environ.update(secrets)
     for shared in (1, 2):
@@ -32,9 +52,7 @@ def run(streams: tuple[int, int, int], preloaded: Preloaded, report: Report) -> 
         os.close(nothing)
     if order.command[0] != "python":
         _execute(order.command)
-    if not sys.modules.keys().isdisjoint(order.own_modules):
-        _execute_python(order)
-    _run_python(order, preloaded, report)
+    return order
 
 
 def _run_python(order: Order, preloaded: Preloaded, report: Report) -> NoReturn:
@@ -55,7 +73,6 @@ def _run_python(order: Order, preloaded: Preloaded, report: Report) -> NoReturn:
 
 
 def _execute_python(order: Order) -> NoReturn:
-    """A new interpreter, because this one has loaded a module that the script has its own of."""
     if order.line_buffered:
         os.environ["PYTHONUNBUFFERED"] = "1"
     if order.command[1] != "-m":

@@ -18,8 +18,6 @@ from plugbay_abi.limits import CHUNK_BYTES
 from plugbay_abi.process import Setup
 from plugbay_abi.wire import Channel
 
-# A shell's `> >(tee log)` outlives the script by a moment, and holds the end of its output.
-_STRAGGLERS_S = 1.0
 _TICK_S = 0.01
 
 
@@ -124,7 +122,7 @@ class ForkServer:
 
     def _wait_for_stragglers(self, spare: int) -> bool:
         """False if a process that the script started is still there."""
-        deadline = time.monotonic() + _STRAGGLERS_S
+        deadline = time.monotonic() + launch.STRAGGLERS_S
         while time.monotonic() < deadline:
             self._children.seek(0)
             if not (others := set(map(int, self._children.readall().split())) - {spare}):

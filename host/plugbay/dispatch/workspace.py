@@ -4,11 +4,10 @@ What is found there is untrusted. Each step goes by descriptor, no link is follo
 regular file is opened.
 """
 
-import contextlib
 import hashlib
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from plugbay.dispatch.inputs import check_document_limits
 from plugbay.journal.spool import DocumentWriter, Spool
 from plugbay.pool.worker import Watch
 from plugbay.redaction import Redactor
+from plugbay_abi.entries import Entry, held
 from plugbay_abi.limits import CHUNK_BYTES
 from plugbay_abi.names import document_name_problem
 from plugbay_abi.values import encodable
@@ -66,25 +66,31 @@ class Changes:
 
     def find(self, work: Path) -> dict[str, Any]:
         """The fields of a receipt."""
-        with _held(work, None) as (held, info):
-            self._folder(held, info, "")
+        with held(work, None) as entry:
+            self._folder(entry, "")
         found = {"documents": self._documents, "folders": self._folders, "skipped": self._skipped}
         return {
             name: items for name, items in (found | {"deleted": [*self._unseen]}).items() if items
         }
 
-    def _folder(self, held: int, info: os.stat_result, prefix: str) -> bool:
+    def _folder(self, entry: Entry, prefix: str) -> bool:
         """Whether it holds anything."""
-        names = sorted(os.listdir(_readable(held, info, 0o500)))
-        for name in names:
-            self._watch()
-            count = len(self._documents) + len(self._folders) + len(self._skipped)
-            check_document_limits(count, 0)
-            with _held(name, held) as (inner, inner_info):
-                self._entry(inner, inner_info, prefix + name)
+        entry.permit(0o500)
+        fd = entry.open()
+        try:
+            names = sorted(os.listdir(fd))
+            for name in names:
+                self._watch()
+                count = len(self._documents) + len(self._folders) + len(self._skipped)
+                check_document_limits(count, 0)
+                with held(name, fd) as inner:
+                    self._entry(inner, prefix + name)
+        finally:
+            os.close(fd)
         return bool(names)
 
-    def _entry(self, held: int, info: os.stat_result, name: str) -> None:
+    def _entry(self, entry: Entry, name: str) -> None:
+        info = entry.info
         old = self._unseen.get(name)
         if self._redactor and not old and self._redactor.text(name) != name:
             self._skipped.append(encodable(self._redactor.text(name)))
@@ -92,22 +98,23 @@ class Changes:
             self._skipped.append(encodable(name))
         elif stat.S_ISREG(info.st_mode):
             self._unseen.pop(name, None)
-            self._file(_readable(held, info, 0o400), info, name, old)
+            self._file(entry, name, old)
         elif stat.S_ISDIR(info.st_mode):
             was_there = name in self._old_folders or (old and old.kind == "folder")
             if was_there:
                 self._unseen.pop(name, None)
-            mode, is_empty = info.st_mode & 0o777, not self._folder(held, info, f"{name}/")
+            mode, is_empty = info.st_mode & 0o777, not self._folder(entry, f"{name}/")
             if not was_there and (is_empty or mode != FOLDER_MODE):
                 self._folders[name] = mode
-        elif old and old.kind == "link" and _target(held, info) == old.read_bytes():
+        elif old and old.kind == "link" and _target(entry) == old.read_bytes():
             del self._unseen[name]
         else:
             self._skipped.append(name)
 
-    def _file(self, path: str, info: os.stat_result, name: str, old: Document | None) -> None:
-        mode = info.st_mode & 0o777
-        with open(path, "rb", buffering=0) as file:
+    def _file(self, entry: Entry, name: str, old: Document | None) -> None:
+        info, mode = entry.info, entry.info.st_mode & 0o777
+        entry.permit(0o400)
+        with open(entry.open(), "rb", buffering=0) as file:
             if old and (old.kind, old.size, old.mode) == ("file", info.st_size, mode):
                 if hashlib.file_digest(file, "sha256").hexdigest() == old.sha256:
                     return
@@ -122,24 +129,8 @@ class Changes:
         self._documents.append(writer.finish(mode=mode, modified_ns=_clamped(info.st_mtime_ns)))
 
 
-@contextlib.contextmanager
-def _held(name: str | Path, folder: int | None) -> Iterator[tuple[int, os.stat_result]]:
-    held = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
-    try:
-        yield held, os.fstat(held)
-    finally:
-        os.close(held)
-
-
-def _readable(held: int, info: os.stat_result, needed: int) -> str:
-    path = f"/proc/self/fd/{held}"
-    if info.st_mode & needed != needed:
-        os.chmod(path, info.st_mode | needed)
-    return path
-
-
-def _target(held: int, info: os.stat_result) -> bytes | None:
-    return os.readlink(b"", dir_fd=held) if stat.S_ISLNK(info.st_mode) else None
+def _target(entry: Entry) -> bytes | None:
+    return entry.link_target() if stat.S_ISLNK(entry.info.st_mode) else None
 
 
 def _clamped(nanoseconds: int) -> int:

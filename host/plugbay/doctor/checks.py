@@ -1,4 +1,5 @@
 import contextlib
+import fcntl
 import os
 import select
 import socket
@@ -83,8 +84,12 @@ class _Doctor:
         return self._attempts("reach", {"pid": os.getpid()})
 
     def bounds(self) -> list[str]:
-        daemon = self._host.call("doctor-probe/linger").result()
-        problems = ["a daemon outlived its call"] * os.path.exists(f"/proc/{daemon}")
+        with open(self._host.call("doctor-probe/linger").result(), "rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                problems = []
+            except BlockingIOError:
+                problems = ["a daemon outlived its call"]
         for what, code, timeout in (
             ("time", "timeout", 0.1),
             ("memory", "memory_limit", 5),

@@ -12,7 +12,7 @@ from plugbay.errors import HomeError
 from plugbay.home import keys
 from plugbay.home.database import Database
 from plugbay.home.home import Home
-from plugbay_abi import folders
+from plugbay_abi import entries, folders
 
 
 def write(home: Home, folder: Path, key_file: keys.KeyFile) -> None:
@@ -73,13 +73,19 @@ def _unless_gone(error: OSError) -> None:
 
 
 def _copy_entry(name: str, folder_fd: int, target: Path) -> None:
-    held = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder_fd)
-    try:
-        mode = os.fstat(held).st_mode
-        if stat.S_ISLNK(mode):
-            target.symlink_to(os.readlink("", dir_fd=held))
-        elif stat.S_ISREG(mode):
-            shutil.copy2(f"/proc/self/fd/{held}", target)
+    with entries.held(name, folder_fd) as entry:
+        if stat.S_ISLNK(entry.info.st_mode):
+            os.symlink(entry.link_target(), target)
+        elif stat.S_ISREG(entry.info.st_mode):
+            _copy_file(entry, target)
             keys.sync(target)
-    finally:
-        os.close(held)
+
+
+def _copy_file(entry: entries.Entry, target: Path) -> None:
+    if entry.pinned_path:  # Given a path, the kernel does the copying.
+        shutil.copy2(entry.pinned_path, target)
+        return
+    with open(entry.open(), "rb") as source, target.open("xb") as copy:
+        shutil.copyfileobj(source, copy)
+    target.chmod(stat.S_IMODE(entry.info.st_mode))
+    os.utime(target, ns=(entry.info.st_atime_ns, entry.info.st_mtime_ns))

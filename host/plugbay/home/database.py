@@ -236,7 +236,7 @@ class Database:
         connection.set_busy_handler(_keep_waiting)
         connection.execute(
             """PRAGMA synchronous = FULL; PRAGMA temp_store = MEMORY;
-            PRAGMA journal_size_limit = 16777216"""
+            PRAGMA fullfsync = ON; PRAGMA journal_size_limit = 16777216"""
         ).fetchall()
         return connection
 

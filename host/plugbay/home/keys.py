@@ -7,6 +7,7 @@ from typing import Protocol
 
 from plugbay.errors import HomeError
 from plugbay.home.sealing import KEY_BYTES
+from plugbay_abi import syncing
 
 
 class KeySource(Protocol):
@@ -83,6 +84,6 @@ def keep(sources: Sequence[KeySource], home: Path, key_id: str, key: bytes) -> K
 def sync(path: Path) -> None:
     fd = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(fd)
+        syncing.sync(fd)
     finally:
         os.close(fd)

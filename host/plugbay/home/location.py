@@ -2,13 +2,15 @@
 
 import os
 import re
+import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from plugbay.errors import HomeError
 
 MOUNTS = Path("/proc/self/mounts")
 _NETWORK = re.compile(
-    r"nfs4?|cifs|smb3|smbfs|9p|afs|ceph|lustre|gpfs|beegfs|vboxsf"
+    r"nfs4?|cifs|smb3|smbfs|afpfs|webdav|9p|afs|ceph|lustre|gpfs|beegfs|vboxsf"
     r"|fuse\.(sshfs|glusterfs|rclone|s3fs|gcsfuse|ceph-fuse|davfs|juicefs)"
 )
 
@@ -33,9 +35,19 @@ def locate(home: str | os.PathLike[str] | None) -> Path:
 
 def _file_system(path: Path) -> str:
     kind, longest = "", 0
-    for line in os.fsdecode(MOUNTS.read_bytes()).splitlines():
-        _, escaped, mounted, *_ = line.split(" ")
-        point = re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), escaped)
+    for point, mounted in _mounts():
         if len(point) >= longest and f"{path}/".startswith(point.rstrip("/") + "/"):
             kind, longest = mounted, len(point)
     return kind
+
+
+def _mounts() -> Iterator[tuple[str, str]]:
+    """Each mount point, with its kind of file system."""
+    if sys.platform == "darwin":
+        import psutil
+
+        yield from ((each.mountpoint, each.fstype) for each in psutil.disk_partitions(all=True))
+    else:
+        for line in os.fsdecode(MOUNTS.read_bytes()).splitlines():
+            _, escaped, kind, *_ = line.split(" ")
+            yield re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), escaped), kind

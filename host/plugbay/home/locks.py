@@ -6,12 +6,26 @@ import hashlib
 import mmap
 import os
 import struct
+import sys
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-_FLOCK = struct.Struct("hhqqi4x")
 _BELL_BYTES = 8
+
+if sys.platform == "linux":
+    _TRY, _WAIT, _ASK = fcntl.F_OFD_SETLK, fcntl.F_OFD_SETLKW, fcntl.F_OFD_GETLK
+    _FLOCK, _KIND_AT = struct.Struct("hhqqi4x"), 0
+
+    def _one_byte(kind: int, offset: int) -> bytes:
+        return _FLOCK.pack(kind, os.SEEK_SET, offset, 1, 0)
+
+else:
+    _TRY, _WAIT, _ASK = 90, 91, 92  # macOS has the same locks, but Python may not name them.
+    _FLOCK, _KIND_AT = struct.Struct("qqihh"), 3
+
+    def _one_byte(kind: int, offset: int) -> bytes:
+        return _FLOCK.pack(offset, 1, 0, kind, os.SEEK_SET)
 
 
 class Locks:
@@ -39,7 +53,7 @@ class Locks:
 
     def try_exclusive(self, name: str) -> bool:
         try:
-            self._control(fcntl.F_OFD_SETLK, fcntl.F_WRLCK, name)
+            self._control(_TRY, fcntl.F_WRLCK, name)
         except (BlockingIOError, PermissionError):
             return False
         return True
@@ -48,21 +62,21 @@ class Locks:
     def exclusive(self, name: str) -> Iterator[None]:
         """This one excludes other threads too."""
         with self._exclusive.setdefault(name, threading.Lock()):
-            self._control(fcntl.F_OFD_SETLKW, fcntl.F_WRLCK, name)
+            self._control(_WAIT, fcntl.F_WRLCK, name)
             try:
                 yield
             finally:
                 self.release(name)
 
     def share(self, name: str) -> None:
-        self._control(fcntl.F_OFD_SETLKW, fcntl.F_RDLCK, name)
+        self._control(_WAIT, fcntl.F_RDLCK, name)
 
     def release(self, name: str) -> None:
-        self._control(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, name)
+        self._control(_TRY, fcntl.F_UNLCK, name)
 
     def held_elsewhere(self, name: str) -> bool:
-        answer = self._control(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, name)
-        return bool(_FLOCK.unpack(answer)[0] != fcntl.F_UNLCK)
+        answer = self._control(_ASK, fcntl.F_WRLCK, name)
+        return bool(_FLOCK.unpack(answer)[_KIND_AT] != fcntl.F_UNLCK)
 
     def close(self) -> None:
         self.bell.close()
@@ -71,4 +85,4 @@ class Locks:
 
     def _control(self, command: int, kind: int, name: str) -> bytes:
         offset = int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 2
-        return fcntl.fcntl(self._fd, command, _FLOCK.pack(kind, os.SEEK_SET, offset, 1, 0))
+        return fcntl.fcntl(self._fd, command, _one_byte(kind, offset))

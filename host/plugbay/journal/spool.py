@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import os
 import struct
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +19,7 @@ from plugbay.home import keys
 from plugbay.home.home import Home
 from plugbay.journal.scopes import Scope
 from plugbay.redaction import Redactor, Stream
+from plugbay_abi import syncing
 
 _CHUNK_BYTES = 128 * 1024
 _LENGTH = struct.Struct("<I")
@@ -78,9 +80,10 @@ class Spool:
         if not self.size:
             return
         with self._scope.database.fuse.guarding(), open(self._path, "rb", buffering=0) as file:
-            os.fdatasync(file.fileno())
+            syncing.sync(file.fileno(), data_only=True)
             keys.sync(self._path.parent)
-            if not self.has_documents:  # It is seldom read again, and its pages serve the next.
+            # It is seldom read again, and its pages serve the next.
+            if sys.platform == "linux" and not self.has_documents:
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def adoption(self) -> tuple[str, tuple[str]]:

@@ -2,6 +2,7 @@
 
 import os
 import select
+import sys
 from collections.abc import Callable
 
 from plugbay.calls import Ended
@@ -13,6 +14,21 @@ OnOutput = Callable[[str, bytes], None]
 
 _READ_BYTES = 64 * 1024
 
+if sys.platform == "linux":
+
+    def _any_of(fds: tuple[int, ...]) -> select.epoll:
+        queue = select.epoll()
+        for fd in fds:
+            queue.register(fd, select.EPOLLIN)
+        return queue
+
+else:
+
+    def _any_of(fds: tuple[int, ...]) -> "select.kqueue":
+        queue = select.kqueue()
+        queue.control([select.kevent(fd) for fd in fds], 0)
+        return queue
+
 
 class Streams:
     def __init__(self, process: SandboxedProcess) -> None:
@@ -20,10 +36,11 @@ class Streams:
         self._kept = {name: bytearray() for name in self._names.values()}
         self._redacting: dict[str, Stream] = {}
         self._replies = process.replies
-        self._any = select.epoll()
+        self._any = _any_of((*process.streams, process.replies))
         self.fd = self._any.fileno()  # Readable when either is, or the fork server has a reply.
+        self._poll = select.poll()
         for fd in (*process.streams, process.replies):
-            self._any.register(fd, select.EPOLLIN)
+            self._poll.register(fd, select.POLLIN)
         for fd in process.streams:
             os.set_blocking(fd, False)
 
@@ -32,7 +49,7 @@ class Streams:
 
     def pump(self, on_output: OnOutput) -> bool:
         """Read a little of each. True if a reply waits."""
-        ready = [fd for fd, _ in self._any.poll(0, 3)]
+        ready = [fd for fd, _ in self._poll.poll(0)]
         for fd in ready:
             if fd != self._replies:
                 self._read(fd, on_output)

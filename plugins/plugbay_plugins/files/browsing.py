@@ -82,12 +82,11 @@ def _matching(content: str, text: str, match_case: bool) -> Iterator[dict[str, A
 
 
 def _walk(place: Place, recursive: bool) -> Generator[_Entry, None, None]:
-    hidden = set(map(str, place.hidden))
 
     def inside(parent: int, name: str, real: str, prefix: str) -> Iterator[_Entry]:
         fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
         try:
-            for each in (n for n in sorted(os.listdir(fd)) if f"{real}/{n}" not in hidden):
+            for each in (n for n in sorted(os.listdir(fd)) if not place.hides(f"{real}/{n}")):
                 with contextlib.suppress(FileNotFoundError, PermissionError, NotADirectoryError):
                     yield (entry := _Entry(fd, each, prefix + each, os.lstat(each, dir_fd=fd)))
                     deeper = recursive and each != ".git" and prefix.count("/") < _MAX_DEPTH

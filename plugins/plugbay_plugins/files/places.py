@@ -3,18 +3,20 @@
 import contextlib
 import os
 import stat
+import sys
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
 from plugbay import FileGrant, Host, Request
-from plugbay_abi import ToolError
+from plugbay_abi import ToolError, entries
 from plugbay_abi.limits import MIB
 from plugbay_abi.names import document_name_problem
 
 MAX_BYTES = 32 * MIB
 
+_DATA_VOLUME = "/system/volumes/data"  # A second way to every file on a Mac, and not a link.
 _NOT_TEXT = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".docx", ".xlsx", ".xls", ".pptx", ".zip")
-_FOLDER = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
 class Place:
@@ -22,7 +24,7 @@ class Place:
 
     def __init__(self, grant: FileGrant, path: str, hidden: tuple[Path, ...]) -> None:
         self.grant = grant
-        self.hidden = hidden
+        self._hidden = tuple(f"{_spelling(each)}/" for each in hidden)
         top = Path(grant.path)
         if "\0" in path:
             raise ToolError("a path cannot hold a NUL", code="invalid_arguments")
@@ -30,7 +32,7 @@ class Place:
             self.path = Path(os.path.realpath(top / path))
         else:
             self.path = top if path in ("", ".", top.name, grant.path) else Path("/")
-        if not self.path.is_relative_to(top) or any(map(self.path.is_relative_to, hidden)):
+        if not self.path.is_relative_to(top) or self.hides(self.path):
             hint = "It needs a file grant of its own: `plugbay files allow PATH`."
             message = f"{path!r} leads out of the grant {grant.handle}"
             raise ToolError(message, code="permission_denied", hint=hint)
@@ -50,16 +52,19 @@ class Place:
             raise ToolError(message, code="permission_denied", hint=hint)
         return cls(grant, path, host.files.hidden())
 
+    def hides(self, path: str | Path) -> bool:
+        return f"{_spelling(path)}/".startswith(self._hidden)
+
     @contextlib.contextmanager
     def folder(self, create: bool = False) -> Iterator[int]:
         """The folder that holds it."""
-        fd, reached = os.open("/", _FOLDER), Path("/")
+        fd, reached = os.open("/", entries.PASSAGE), Path("/")
         try:
             for name in self.path.parts[1:-1]:
                 if create and reached.is_relative_to(self.grant.path):
                     with contextlib.suppress(FileExistsError):
                         os.mkdir(name, dir_fd=fd)
-                fd, outer, reached = os.open(name, _FOLDER, dir_fd=fd), fd, reached / name
+                fd, outer, reached = os.open(name, entries.PASSAGE, dir_fd=fd), fd, reached / name
                 os.close(outer)
             yield fd
         finally:
@@ -70,13 +75,10 @@ class Place:
             return self.read_in(folder, self.path.name)
 
     def read_in(self, folder: int, name: str) -> bytes:
-        held = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
-        try:
-            self._check(os.fstat(held))
-            with open(f"/proc/self/fd/{held}", "rb") as file:
+        with entries.held(name, folder) as entry:
+            self._check(entry.info)
+            with open(entry.open(), "rb") as file:
                 return file.read(MAX_BYTES + 1)
-        finally:
-            os.close(held)
 
     def check_new_name(self, given: str) -> None:
         if given.endswith("/") or self.path.suffix.lower() in _NOT_TEXT:
@@ -94,6 +96,13 @@ class Place:
             raise ToolError(message, code="permission_denied", hint="Grant the file itself.")
         if info.st_size > MAX_BYTES:
             raise ToolError(f"{self.name} is over {MAX_BYTES // MIB} MiB", code="too_large")
+
+
+def _spelling(path: str | Path) -> str:
+    """A Mac's disk takes a name in any case, and in any of Unicode's forms."""
+    if sys.platform == "darwin":
+        return unicodedata.normalize("NFD", str(path)).casefold().removeprefix(_DATA_VOLUME)
+    return str(path)
 
 
 def usable(host: Host, request: Request) -> list[FileGrant]:

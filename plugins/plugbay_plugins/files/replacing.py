@@ -1,19 +1,17 @@
 """Putting new content in a file's place, whole, and only if the file is still what was shown."""
 
 import contextlib
-import ctypes
 import errno
 import fcntl
 import os
 import time
 from collections.abc import Iterator
 
-from plugbay_abi import ToolError
+from plugbay_abi import ToolError, syncing
+from plugbay_plugins.files import native
 from plugbay_plugins.files.places import Place
 
-_NO_REPLACE, _EXCHANGE = 1, 2
 _PATIENCE_S = 2
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def replace(place: Place, old: bytes | None, new: bytes) -> None:
@@ -30,7 +28,7 @@ def replace(place: Place, old: bytes | None, new: bytes) -> None:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(draft, dir_fd=folder)
         with contextlib.suppress(OSError):  # The change has happened, and must be reported so.
-            os.fsync(folder)
+            syncing.sync(folder)
 
 
 def changed(place: Place) -> ToolError:
@@ -69,7 +67,7 @@ def _write(folder: int, draft: str, content: bytes, like: str | None) -> None:
         file.flush()
         if like:
             _copy_attributes(folder, like, fd)
-        os.fsync(fd)
+        syncing.sync(fd)
 
 
 def _copy_attributes(folder: int, name: str, draft: int) -> None:
@@ -82,17 +80,14 @@ def _copy_attributes(folder: int, name: str, draft: int) -> None:
             with contextlib.suppress(PermissionError):
                 os.fchown(draft, owner, info.st_gid)
         os.fchmod(draft, info.st_mode & 0o777)
-        with contextlib.suppress(OSError):
-            for attribute in os.listxattr(original):  # Access control lists are among them.
-                with contextlib.suppress(OSError):
-                    os.setxattr(draft, attribute, os.getxattr(original, attribute))
+        native.copy_extended_attributes(original, draft)
     finally:
         os.close(original)
 
 
 def _create(place: Place, folder: int, draft: str) -> None:
     try:
-        if not _rename(folder, draft, place.path.name, _NO_REPLACE):
+        if not native.rename(folder, draft, place.path.name, native.NO_REPLACE):
             os.link(draft, place.path.name, src_dir_fd=folder, dst_dir_fd=folder)
     except FileExistsError:
         raise changed(place) from None
@@ -103,11 +98,11 @@ def _swap(place: Place, folder: int, draft: str, old: bytes) -> None:
     name = place.path.name
     if not _holds(place, folder, name, old):
         raise changed(place)
-    if not _rename(folder, draft, name, _EXCHANGE):
+    if not native.rename(folder, draft, name, native.EXCHANGE):
         os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
     elif not _holds(place, folder, draft, old):
         try:
-            _rename(folder, draft, name, _EXCHANGE)
+            native.rename(folder, draft, name, native.EXCHANGE)
         except OSError as error:
             os.rename(draft, f"{draft}.saved", src_dir_fd=folder, dst_dir_fd=folder)
             raise RuntimeError(
@@ -120,14 +115,3 @@ def _holds(place: Place, folder: int, name: str, content: bytes) -> bool:
     with contextlib.suppress(OSError, ToolError):
         return place.read_in(folder, name) == content
     return False
-
-
-def _rename(folder: int, source: str, target: str, how: int) -> bool:
-    """False if this file system cannot do it that way."""
-    if not hasattr(_libc, "renameat2"):
-        return False
-    if _libc.renameat2(folder, os.fsencode(source), folder, os.fsencode(target), how) == 0:
-        return True
-    if (code := ctypes.get_errno()) in (errno.EINVAL, errno.ENOSYS):
-        return False
-    raise OSError(code, os.strerror(code))

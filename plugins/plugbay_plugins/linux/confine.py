@@ -12,7 +12,8 @@ from seccompy.notify import Listener
 
 from plugbay_abi.limits import MIB
 from plugbay_plugins.linux import processes, syscalls
-from plugbay_plugins.linux.system import DEVICES, system_paths
+from plugbay_plugins.sandboxing.limits import limit_resources
+from plugbay_plugins.sandboxing.system import DEVICES, system_paths
 
 _READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
 _READ = _READ_FILE | AccessFS.READ_DIR
@@ -95,13 +96,6 @@ def _missing_from_kernel() -> str:
 
 def _limit_resources(order: dict[str, Any]) -> None:
     # RLIMIT_NPROC counts all of the user's tasks, so it is only a backstop to the polled limit.
-    for kind, wanted in (
-        (resource.RLIMIT_DATA, order["memory_mb"] * MIB + _RESERVE_BYTES),
-        (resource.RLIMIT_FSIZE, order["disk_mb"] * MIB),
-        (resource.RLIMIT_NPROC, processes.machine_tasks() + _SPARE_TASKS),
-        (resource.RLIMIT_NOFILE, 1024),
-        (resource.RLIMIT_CORE, 0),
-    ):
-        hard = resource.getrlimit(kind)[1]
-        limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
-        resource.setrlimit(kind, (limit, limit))
+    tasks = processes.machine_tasks() + _SPARE_TASKS
+    data = order["memory_mb"] * MIB + _RESERVE_BYTES
+    limit_resources(order, {resource.RLIMIT_DATA: data, resource.RLIMIT_NPROC: tasks})

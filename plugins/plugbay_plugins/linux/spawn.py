@@ -1,10 +1,10 @@
 """Starting the launcher. This imports nothing of the host, so it can come before the host."""
 
-import importlib.util
 import os
 import socket
 import subprocess
-import sys
+
+from plugbay_plugins.sandboxing.interpreter import PYTHON, import_path
 
 NEWEST_ABI = 99
 
@@ -41,11 +41,10 @@ def start(landlock_abi: int) -> Launcher:
         return early
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     numbers = map(str, (theirs.fileno(), os.getpid(), landlock_abi))
-    paths = [*map(_root_of, ("plugbay_abi", "plugbay_plugins")), *filter(os.path.isabs, sys.path)]
     with theirs:
         # A fresh interpreter with an empty environment: workers inherit all of its memory.
         process = subprocess.Popen(
-            [sys.executable, "-I", "-S", "-u", "-X", "utf8", "-c", _BOOT, *numbers, *paths],
+            [*PYTHON, "-c", _BOOT, *numbers, *import_path()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             pass_fds=[theirs.fileno()],
@@ -54,9 +53,3 @@ def start(landlock_abi: int) -> Launcher:
             start_new_session=True,
         )
     return process, ours
-
-
-def _root_of(package: str) -> str:
-    spec = importlib.util.find_spec(package)
-    assert spec is not None and spec.origin is not None
-    return os.path.dirname(os.path.dirname(os.path.abspath(spec.origin)))

@@ -19,7 +19,6 @@ from typing import Any, NoReturn
 import orjson
 from seccompy.notify import Listener, Notification, RespFlag
 
-from plugbay_abi import folders
 from plugbay_abi.process import Setup
 from plugbay_abi.wire import NETWORK_REFUSED
 from plugbay_abi.worker import Worker
@@ -27,6 +26,8 @@ from plugbay_plugins.linux import metadata, processes, syscalls
 from plugbay_plugins.linux.confine import Walls
 from plugbay_plugins.linux.connections import Connections, is_plain_tcp
 from plugbay_plugins.linux.usage import Usage
+from plugbay_plugins.sandboxing import farewell, limits
+from plugbay_plugins.sandboxing.limits import Verdict
 
 _INTERVAL_S = 0.05
 _PAUSED_INTERVAL_S = 1.0
@@ -40,8 +41,6 @@ _HANDED_OVER = (
 )
 _NAMES = {syscalls.number(name): name for name in _HANDED_OVER}
 
-_Verdict = tuple[str, str]
-
 
 def supervise(walls: Walls, control_fd: int, logs: int, *wire: int) -> None:
     control = socket.socket(fileno=control_fd)
@@ -50,18 +49,15 @@ def supervise(walls: Walls, control_fd: int, logs: int, *wire: int) -> None:
         order["network"], wire = wire[-1], wire[:-1]
     processes.adopt_orphans()
     if walls.missing:
-        code, message = "sandbox_unavailable", walls.missing
+        verdict = "sandbox_unavailable", walls.missing
     else:
-        code, message = _run_worker(walls, order, control, wire, logs)
-    with contextlib.suppress(OSError):
-        control.send(orjson.dumps({"code": code, "message": message}))
-    with contextlib.suppress(OSError):  # The host's own sweep may be at it too.
-        folders.remove(order["workspace"])
+        verdict = _run_worker(walls, order, control, wire, logs)
+    farewell.report(control, verdict, order["workspace"])
 
 
 def _run_worker(
     walls: Walls, order: dict[str, Any], control: socket.socket, wire: tuple[int, ...], logs: int
-) -> _Verdict:
+) -> Verdict:
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     walls.scope_own_signals()
     pid = os.fork()
@@ -77,10 +73,10 @@ def _run_worker(
         if fds:
             verdict = _Supervisor(order, pid, control, Listener(fds[0]), logs).watch()
         else:
-            verdict = "sandbox_unavailable", f"the worker could not start: {problem.decode()}"
+            verdict = limits.not_started(problem.decode())
     finally:
         statuses = processes.kill_descendants()
-    return verdict or ("worker_crashed", _describe_exit(statuses.get(pid, 0)))
+    return verdict or limits.crashed(os.waitstatus_to_exitcode(statuses.get(pid, 0)))
 
 
 def _become_worker(
@@ -138,7 +134,7 @@ class _Supervisor:
         if self._connections:
             self._poll.register(self._connections.host, select.POLLIN)
 
-    def watch(self) -> _Verdict | None:
+    def watch(self) -> Verdict | None:
         """Return when the worker has ended or must end."""
         due = time.monotonic() + _INTERVAL_S
         while True:
@@ -237,10 +233,3 @@ def _on_sigterm() -> int:
     signal.set_wakeup_fd(writable)
     signal.signal(signal.SIGTERM, lambda number, frame: None)
     return readable
-
-
-def _describe_exit(status: int) -> str:
-    code = os.waitstatus_to_exitcode(status)
-    if code < 0:
-        return f"the worker was killed by signal {-code} ({signal.strsignal(-code)})"
-    return f"the worker exited with code {code}"

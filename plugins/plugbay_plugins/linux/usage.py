@@ -1,44 +1,36 @@
 """The limits that the kernel cannot enforce over a tree of unprivileged processes."""
 
-import contextlib
-import errno
-import math
-import os
 import resource
 import signal
-import stat
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from plugbay_abi.limits import MIB
 from plugbay_plugins.linux import processes
+from plugbay_plugins.sandboxing import limits
+from plugbay_plugins.sandboxing.disk import Disk, unlinked_in_proc
 
 T = TypeVar("T")
 
-_BLOCK_BYTES = 4096
-_DISK_INTERVAL_S = 0.25
 _SURGE_TASKS = 64
 
 
 class Usage:
     def __init__(self, order: dict[str, Any]) -> None:
         self._order = order
-        self._disk_due = 0.0
+        self._disk = Disk(order)
         self._frozen = False
         self._machine_tasks = processes.machine_tasks()
-        # A PLUGIN_DATA that is already over the limit must still be able to shrink.
-        self._disk_allowed = max(order["disk_mb"] * MIB, _folder_bytes(order["writable"]))
 
-    def exceeded(self) -> tuple[str, str] | None:
+    def exceeded(self) -> limits.Verdict | None:
         """The code and message for the limit that the worker's processes have passed, if any."""
         members = self._members()
         if members is None:
-            return "process_limit", f"it ran over {self._order['processes']} processes and threads"
+            return limits.passed("process_limit", self._order)
         if self._over_memory(members):
-            return "memory_limit", f"it used over {self._order['memory_mb']} MB of memory"
+            return limits.passed("memory_limit", self._order)
         if self._over_disk(members):
-            return "disk_limit", f"it kept over {self._order['disk_mb']} MB on disk"
+            return limits.passed("disk_limit", self._order)
         self._machine_tasks = processes.machine_tasks()
         if self._frozen:
             self._frozen = False
@@ -72,13 +64,9 @@ class Usage:
         return all(sum(map(measure, self._steadily(members))) > limit for measure in measures)
 
     def _over_disk(self, members: list[str]) -> bool:
-        started = time.monotonic()
-        if started < self._disk_due:
-            return False
-        used = _folder_bytes(self._order["writable"]) + _unlinked_bytes(self._steadily(members))
-        now = time.monotonic()
-        self._disk_due = now + max(_DISK_INTERVAL_S, 10 * (now - started))
-        return bool(used > self._disk_allowed or used == math.inf)
+        return self._disk.is_over(
+            file for member in self._steadily(members) for file in unlinked_in_proc(member)
+        )
 
 
 def _resident(member: str) -> int:
@@ -90,43 +78,3 @@ def _proportional(member: str) -> int:
     lines = processes.read(f"{member}/smaps_rollup").splitlines()
     counted = (b"Pss_Anon:", b"Pss_Shmem:", b"SwapPss:")
     return 1024 * sum(int(line.split()[1]) for line in lines if line.startswith(counted))
-
-
-def _folder_bytes(roots: list[str]) -> float:
-    """Infinite if a tree is too deep to measure, since anything could hide in it."""
-    total, pending = 0, list(roots)
-    while pending:
-        folder = pending.pop()
-        try:
-            if not os.access(folder, os.R_OK | os.X_OK):
-                _make_readable(folder)
-            for entry in list(os.scandir(folder)):
-                with contextlib.suppress(FileNotFoundError):
-                    info = entry.stat(follow_symlinks=False)
-                    total += max(info.st_blocks * 512, _BLOCK_BYTES)
-                    if stat.S_ISDIR(info.st_mode):
-                        pending.append(entry.path)
-        except OSError as error:
-            if error.errno == errno.ENAMETOOLONG:
-                return math.inf
-    return total
-
-
-def _make_readable(folder: str) -> None:
-    fd = os.open(folder, os.O_PATH | os.O_DIRECTORY)
-    try:
-        if os.readlink(held := f"/proc/self/fd/{fd}") == folder:  # No link was put in its path.
-            os.chmod(held, os.fstat(fd).st_mode | 0o500)
-    finally:
-        os.close(fd)
-
-
-def _unlinked_bytes(members: Iterable[str]) -> int:
-    sizes = {}
-    for member in members:
-        with contextlib.suppress(OSError):
-            for entry in list(os.scandir(f"{member}/fd")):
-                info = entry.stat()
-                if info.st_nlink == 0:
-                    sizes[info.st_ino] = info.st_blocks * 512
-    return sum(sizes.values())

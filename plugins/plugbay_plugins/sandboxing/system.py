@@ -13,6 +13,14 @@ _SYSTEM = """
     /proc/cpuinfo /proc/meminfo /proc/stat /proc/loadavg /sys/devices/system/cpu
     /dev/random /dev/urandom
 """
+# Not all of /System: the disk with people's files is mounted below it.
+_MACOS = """
+    /System/Library /System/Cryptexes /System/Volumes/Preboot/Cryptexes /Library/Apple/usr
+    /Library/Developer/CommandLineTools /Library/Fonts /etc/apache2/mime.types
+    /var/db/dyld /var/db/timezone /var/select
+    /opt/homebrew/Cellar /opt/homebrew/opt /opt/homebrew/lib /opt/homebrew/share
+    /usr/local/Cellar /usr/local/opt /usr/local/etc/mime.types
+"""
 # Not all of /usr: containers keep applications, and their secrets, in /usr/src.
 _PROGRAMS = [
     f"{prefix}/{name}"
@@ -32,5 +40,10 @@ def system_paths() -> tuple[str, ...]:
         os.path.dirname(os.__file__),
     ]
     python += [f"{sys.base_prefix}/share/zoneinfo", f"/etc/python3.{sys.version_info.minor}"]
-    found = filter(os.path.exists, [*_PROGRAMS, *_SYSTEM.split(), *python])
+    wanted = [*_PROGRAMS, *_SYSTEM.split(), *python]
+    if sys.platform == "darwin":
+        wanted += _MACOS.split()
+        if getattr(sys, "_framework", ""):  # Then the prefix holds nothing but Python.
+            wanted.append(sys.base_prefix)
+    found = filter(os.path.exists, wanted)
     return tuple(dict.fromkeys(map(os.path.realpath, found)))

@@ -1,0 +1,1 @@
+"""What the sandbox back ends share. Only `supervised` imports the host."""
