@@ -143,7 +143,7 @@ def _spawn(config: dict[str, Any], secrets: dict[str, str]) -> "subprocess.Popen
 
 def _parsed(line: bytes) -> dict[str, Any]:
     try:
-        return dict(values.parse(line))
+        return dict(values.parse(line.rstrip()))
     except values.InexactValue as error:
         raise ToolError(f"the server's message: {error}", code="invalid_result") from None
 

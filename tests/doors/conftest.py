@@ -12,6 +12,7 @@ from plugbay_abi import folders
 from support import COMMAND, eventually, marker, write_package, write_skill
 
 TOOLS = '''
+    import json
     from pathlib import Path
     from plugbay_abi import Form, Table
 
@@ -56,8 +57,8 @@ TOOLS = '''
             call.emit_document(f"out/{document.name}", document.read_bytes()[::-1] * times)
     def fail(partly: bool = False):
         raise Partial("half", done=["a"], undone=["b"]) if partly else ToolError("no", code="own")
-    def remember(value, call: Call):
-        call.store.put("value", value)
+    def deep(call: Call):
+        call.emit_record({"deep": json.loads("[" * 252 + "]" * 252)})
 '''
 _TREE = {"type": "array", "items": {"$ref": "#"}}
 _HOURS = {"type": "object", "properties": {"hours": {"type": "number"}}, "required": ["hours"]}
@@ -99,11 +100,11 @@ def site(tmp_path_factory):
     home, key = folder / "home", folder / "keys" / "key"
     key.parent.mkdir()
     env = os.environ | {"PLUGBAY_HOME": str(home), "PLUGBAY_KEY_FILE": str(key)}
-    source = write_package(folder / "pkg", TOOLS, tools=DECLARED, permissions={"store": True})
+    source = write_package(folder / "pkg", TOOLS, tools=DECLARED)
     with plugbay.Host(home, key_file=key, discover=False) as host:
-        host.install(source, grant=True)
+        host.install(source)
         host.install(write_skill(folder / "demo", {"go.py": SCRIPT, "notes/a b.md": "Notes"}))
-        yield Site(host=host, env=env, source=source)
+        yield Site(host=host, env=env)
     folders.remove(folder)
 
 

@@ -3,7 +3,10 @@
 import base64
 import itertools
 import json
+import os
+import re
 import shlex
+import shutil
 import subprocess
 import sys
 import uuid
@@ -14,7 +17,7 @@ import pytest
 
 import plugbay
 from plugbay.bridge import schemas
-from support import COMMAND, write_package
+from support import COMMAND, FIXTURES, ROOT, eventually, write_package
 
 PUBLISHED = schemas.description()
 
@@ -144,6 +147,7 @@ def test_values_cross_exactly(wire):
     for each in (value, deep):
         echoed = wire.ask("call", tool="pkg/echo", arguments={"value": each})["value"]
         assert repr(echoed) == repr({"value": each})
+    assert wire.ask("call", tool="pkg/deep")["records"] == [{"deep": [[deep]]}]
 
 
 def test_events_come_before_the_result_and_only_if_asked_for(wire):
@@ -195,6 +199,15 @@ def test_other_requests_and_a_cancel_are_served_while_a_call_runs(wire, site):
     assert [wire.result(each)["value"] for each in sums] == list(range(0, 200, 2))
     assert wire.ask("cancel", call_id=mark) is True
     assert wire.result(running)["status"] == "cancelled"
+
+
+def test_a_full_bridge_refuses_calls_and_still_hears_a_stop(wire, site):
+    call = {"tool": "pkg/wait", "arguments": {"mark": "full"}, "account": "busy"}
+    waiting = [wire.send("call", **call, conversation="one") for _ in range(512)]
+    eventually(lambda: len(site.host.journal.list(account="busy", limit=512)) == 512)
+    assert wire.error("call", **call)[1] == "too_many"
+    wire.ask("stop", account="busy")
+    assert {wire.result(each)["status"] for each in waiting} == {"cancelled"}
 
 
 def test_the_end_of_input_cancels_what_runs(site):
@@ -253,3 +266,19 @@ def test_the_node_client(program, site):
     script = Path(__file__).with_name("bridge_client.mjs")
     done = subprocess.run([program("node"), script, *COMMAND], env=site.env, stdout=subprocess.PIPE)
     assert (done.returncode, done.stdout) == (0, b"done\n")
+
+
+def test_the_embedding_in_the_docs(program, tmp_path):
+    (example,) = re.findall(r"```js\n(.*?)```", (ROOT / "docs/bridge.md").read_text(), re.S)
+    (tmp_path / "embed.mjs").write_text(example)
+    shutil.copy(ROOT / "clients/node/plugbay.mjs", tmp_path)
+    shutil.copytree(FIXTURES, tmp_path / "fixtures")
+    env = os.environ | {"PATH": f"{COMMAND[0].parent}{os.pathsep}{os.environ['PATH']}"}
+    shown = subprocess.check_output([program("node"), "embed.mjs"], cwd=tmp_path, env=env)
+    assert shown.startswith(b"completed 0")
+    assert (tmp_path / "report.docx").read_bytes().startswith(b"PK")
+
+
+def test_the_docs_name_every_method_and_event():
+    page = (ROOT / "docs/bridge.md").read_text()
+    assert [name for name in (*schemas.METHODS, *schemas.EVENTS) if f"`{name}`" not in page] == []

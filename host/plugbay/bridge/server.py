@@ -5,6 +5,7 @@ is handed to nobody, and a `cancel` is still read while it runs.
 """
 
 import contextlib
+import json
 import logging
 import os
 import threading
@@ -116,9 +117,7 @@ class Server:
         self._send({"id": number, "error": shown | {"data": data}})
 
     def _send(self, message: dict[str, Any]) -> None:
-        if isinstance(result := message.get("result"), dict) and result.get("value"):
-            result["value"] = orjson.Fragment(orjson.dumps(result["value"]))  # It may be deep.
-        rest = memoryview(orjson.dumps({"jsonrpc": "2.0", **message}) + b"\n")
+        rest = memoryview(_line({"jsonrpc": "2.0", **message}))
         try:
             with self._writing:
                 while rest:
@@ -127,9 +126,16 @@ class Server:
             self._ended.set()
 
 
+def _line(message: dict[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE)
+    except orjson.JSONEncodeError:  # A value may be as deep as orjson goes, before it is wrapped.
+        return json.dumps(message, separators=(",", ":")).encode() + b"\n"
+
+
 def _parse(line: bytes) -> dict[str, Any]:
     try:
-        message = values.parse(line)
+        message = values.parse(line.rstrip())  # Its quick way needs the bare text.
     except values.InexactValue as error:
         raise PlugbayError("parse_error", str(error), error.hint) from None
     match message:
@@ -142,8 +148,6 @@ def _parse(line: bytes) -> dict[str, Any]:
 
 def _id_of(line: bytes) -> Any:
     """Of a request that was refused as inexact, so that its caller does not wait for ever."""
-    import json
-
     with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
         number = json.loads(line)["id"]
         return number if orjson.dumps(number) and isinstance(number, str | int) else None

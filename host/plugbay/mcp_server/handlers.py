@@ -95,9 +95,8 @@ class Handlers:
             if not isinstance(records, list):
                 raise PlugbayError("invalid_records", f"/{offer.records_key}: expected an array")
         options = {"documents": files, "on_progress": reporter.on_progress, **served.scope}
-        return Standing(
-            await served.host.call(offer.name, given, records=records, **options), offer
-        )
+        receipt = await served.host.call(offer.name, given, records=records, **options)
+        return Standing(receipt, offer)
 
     async def _file(self, entry: dict[str, str]) -> _File:
         if "uri" in entry:
