@@ -26,6 +26,7 @@ from measure import (
 from work import work
 
 import doors
+import loop
 import plugbay
 import scripts
 
@@ -171,7 +172,13 @@ async def main(chosen):
         async with plugbay.AsyncHost() as host, peers.mcp_session() as mcp:
             await host.install(WORK)
             rows = scripts.stdlib_script, scripts.pandas_script, scripts.one_shot
-            rows += doors.through_mcp, doors.through_bridge
+            rows += (
+                doors.through_mcp,
+                doors.through_bridge,
+                loop.loop_turn,
+                loop.long_conversation,
+                loop.stop,
+            )
             for row in (warm_call, in_flight, records, cold_start, *rows):
                 if not chosen or row.__name__ in chosen:
                     await row(host, mcp, folder)

@@ -183,6 +183,14 @@ def test_a_policy_that_would_be_passed_over_is_refused(open_host):
         open_host(approve=approve)
 
 
+def test_plugbay_model(open_host):
+    def open_mine(name, account):
+        return plugbay.ScriptedModel(f"Hello, {account}") if name == "mine" else None
+
+    host = open_host(providers=[provider(plugbay_model=open_mine)])
+    assert plugbay.Conversation(host, model="mine", account="a").send("Hi").text == "Hello, a"
+
+
 def test_plugbay_host_under_test(package):
     from plugbay.conformance import conform
 

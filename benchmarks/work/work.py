@@ -1,5 +1,7 @@
 """The functions that Plugbay and every peer run."""
 
+import time
+
 
 def add(a: int, b: int) -> int:
     return a + b
@@ -14,6 +16,10 @@ def total_hours(rows):
 
 def totals(call) -> dict[str, float]:
     return total_hours(call.records)
+
+
+def sleep() -> None:
+    time.sleep(10)
 
 
 def copy(call) -> None:

@@ -58,10 +58,19 @@ if TYPE_CHECKING:
     from plugbay.bridge.methods import Methods
     from plugbay.cli import command_line
     from plugbay.doctor import examine
+    from plugbay.loop.async_conversation import AsyncConversation
+    from plugbay.loop.conversation import Conversation
+    from plugbay.loop.events import Event, Turn
+    from plugbay.loop.scripted import ScriptedModel
     from plugbay.packages.signatures import new_signing_key
     from plugbay.records import csv_layout, read_records
 
 _LAZY = {
+    "AsyncConversation": "plugbay.loop.async_conversation",
+    "Conversation": "plugbay.loop.conversation",
+    "Event": "plugbay.loop.events",
+    "Turn": "plugbay.loop.events",
+    "ScriptedModel": "plugbay.loop.scripted",
     "AsyncHost": "plugbay.async_host",
     "BridgeClient": "plugbay.bridge.client",
     "Methods": "plugbay.bridge.methods",
@@ -74,14 +83,17 @@ _LAZY = {
 
 __all__ = [
     "Ask",
+    "AsyncConversation",
     "AsyncHost",
     "BridgeClient",
     "CallError",
     "CallFailed",
     "Confinement",
+    "Conversation",
     "Deny",
     "Document",
     "Ending",
+    "Event",
     "FileGrant",
     "HomeError",
     "Host",
@@ -115,11 +127,13 @@ __all__ = [
     "SandboxError",
     "SandboxedProcess",
     "SchemaError",
+    "ScriptedModel",
     "Server",
     "Skill",
     "Status",
     "Tool",
     "ToolCall",
+    "Turn",
     "Usage",
     "Validator",
     "View",

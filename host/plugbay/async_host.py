@@ -167,10 +167,14 @@ class AsyncHost:
         await self.close()
 
     async def _approved(self, call: Call, pending: Receipt) -> Receipt:
+        answer = await self._decide(pending)
+        return pending if answer is None else await self._run(self._core.step_after(call, answer))
+
+    async def _decide(self, pending: Receipt) -> bool | None:
+        """None if it is not for this host's approver to say."""
         if not self._approve or pending.view:
-            return pending
-        answer = await _ask(self._approve, pending.request)
-        return await self._run(self._core.step_after(call, answer))
+            return None
+        return await _ask(self._approve, pending.request) is True
 
     def _on_this_loop(self, callback: Callable[..., object]) -> Callable[..., None]:
         loop = asyncio.get_running_loop()

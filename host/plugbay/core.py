@@ -79,7 +79,7 @@ class Core:
             partial(_build_wheel, starter, self.catalog.shelf),
             self.publishers,
         )
-        self._hooks = hooks
+        self.hooks = hooks
         self._shut = threading.Event()
         self._recover()
         _open_cores.add(self)
@@ -92,7 +92,7 @@ class Core:
         """The receipt is already true, so a failing observer must not keep it from the caller."""
         if not receipt.replayed:
             try:
-                self._hooks.plugbay_after_call(receipt=receipt)
+                self.hooks.plugbay_after_call(receipt=receipt)
             except Exception:
                 logging.getLogger("plugbay").exception("an observer of %s failed", receipt.id)
         return receipt
@@ -195,7 +195,7 @@ class Core:
                 self.catalog.sweep()
 
     def _read_package(self, root: Path) -> Package | None:
-        package: Package | None = self._hooks.plugbay_read_package(root=root)
+        package: Package | None = self.hooks.plugbay_read_package(root=root)
         taken = {name.partition("/")[0] for name in self.targets.provider_tools}
         if package and package.name in taken:
             message = f"the name {package.name!r} belongs to a provider"

@@ -41,7 +41,13 @@ def plugbay_tools(host: Host) -> list[ProviderTool]:
         output={"type": "array"},
     )
     listing = ProviderTool(tool, list_tools, outside_effects=False)
-    return [listing, *skill_tools.offer(host), *files.offer(host)]
+    keep = Tool(
+        "plugbay/attach",
+        description="Keep the call's documents in the journal, and list their names.",
+        input={"type": "object", "additionalProperties": False},
+    )
+    keeping = ProviderTool(keep, lambda request: [d.name for d in request.documents], False)
+    return [listing, keeping, *skill_tools.offer(host), *files.offer(host)]
 
 
 @hookimpl

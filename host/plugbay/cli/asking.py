@@ -18,14 +18,16 @@ def settle(host: Host, receipt: Receipt) -> Receipt:
     """Answer a pending call, step by step, until it ends."""
     while receipt.status is Status.PENDING:
         request = receipt.request
-        if receipt.view:
-            with _staying_pending(request):
-                answer = _answer(receipt.view)
-        else:
-            answer = {"approved": approves(request), "digest": request.digest}
         scope = {"track": request.track, "account": request.account}
-        receipt = host.answer(receipt.id, answer, step=receipt.step, **scope)
+        receipt = host.answer(receipt.id, answer_to(receipt), step=receipt.step, **scope)
     return receipt
+
+
+def answer_to(pending: Receipt) -> dict[str, Any]:
+    if not pending.view:
+        return {"approved": approves(pending.request), "digest": pending.request.digest}
+    with _staying_pending(pending.request):
+        return _answer(pending.view)
 
 
 def approves(request: Request) -> bool:

@@ -184,10 +184,12 @@ def verify(as_json: bool) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @json_option
 def prune(before: str, yes: bool, as_json: bool, **filters: Any) -> None:
-    """Erase the contents of old calls for good. Their ids still never run again."""
+    """Erase old calls and conversations for good. The calls' ids still never run again."""
     cutoff = _moment(before)
     whose = "every account" if filters["all_accounts"] else f"the account {filters['account']!r}"
-    question = f"Erase the finished calls of {whose} before {cutoff.astimezone():%Y-%m-%d %H:%M}?"
+    question = (
+        f"Erase the calls and conversations of {whose} before {cutoff.astimezone():%Y-%m-%d %H:%M}?"
+    )
     if not yes and not can_ask():
         raise click.UsageError(f"{question} Pass --yes to confirm.")
     if not yes and not click.confirm(question, err=True):

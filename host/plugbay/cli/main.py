@@ -19,6 +19,7 @@ _COMMANDS = {
     "signing": "pack publisher",
     "journal": "journal",
     "home": "doctor backup key",
+    "chat": "chat chats",
     "authoring": "new check test conform",
     "serving": "mcp bridge",
     "demo": "demo",

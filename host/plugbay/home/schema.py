@@ -42,6 +42,12 @@ TRACK = f"""
         receipt BLOB
     );
     CREATE INDEX uncommon_calls ON calls (status) WHERE {UNCOMMON};
+    CREATE TABLE transcripts (
+        conversation BLOB NOT NULL, seq INTEGER NOT NULL, account TEXT NOT NULL,
+        at INTEGER NOT NULL, sealed BLOB NOT NULL,
+        PRIMARY KEY (conversation, seq)
+    );
+    CREATE INDEX conversations ON transcripts (account, at) WHERE seq = 0;
     CREATE TABLE spools (id TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE store (
         package TEXT NOT NULL, account TEXT NOT NULL, key BLOB NOT NULL, sealed BLOB NOT NULL,

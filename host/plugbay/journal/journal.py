@@ -12,7 +12,7 @@ from plugbay.calls import CallError, Receipt, Status, moment
 from plugbay.errors import JournalError, PlugbayError
 from plugbay.home.home import TRACKS, Home
 from plugbay.home.schema import UNCOMMON
-from plugbay.journal import recovery, rows, spool, store
+from plugbay.journal import recovery, rows, spool, store, transcripts
 from plugbay.journal.rows import PRUNED, Row
 from plugbay.journal.scopes import Scope, Scopes, check_track
 from plugbay.journal.spool import Blob
@@ -104,6 +104,9 @@ class Journal:
                 entries = connection.execute("SELECT account, package, key, sealed FROM store")
                 for account, *entry in entries:
                     problems += self._problems(track, str(account), store.unseal, *entry)
+            talks = "SELECT min(account), conversation FROM transcripts GROUP BY conversation"
+            for account, key in database.query(talks):
+                problems += self._problems(track, str(account), transcripts.check, key)
         return Verification(count, problems)
 
     def prune(
@@ -114,7 +117,7 @@ class Journal:
         account: str | None = "default",
         on_progress: Callable[[int], None] | None = None,
     ) -> int:
-        """Erase the contents of finished calls made before `before`. Their ids stay used."""
+        """Erase finished calls, and conversations, of before `before`. Call ids stay used."""
         if not isinstance(before, datetime):
             raise PlugbayError("invalid_option", f"before must be a datetime, not {before!r:.60}")
         where = """at < ? AND status NOT IN ('running', 'pending', 'pruned')
@@ -128,6 +131,7 @@ class Journal:
                     count += self._prune(name, page)
                     if on_progress:
                         on_progress(count)
+                transcripts.prune(self._home.tracks[name], before, account)
                 self._home.tracks[name].shrink()
                 for owner in self._home.dead_owners(self._home.spools(name)):
                     spool.remove_leftovers(self._home, owner)

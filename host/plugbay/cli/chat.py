@@ -1,0 +1,195 @@
+"""`plugbay chat` and `chats`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import plugbay
+from plugbay import PlugbayError
+from plugbay.cli import asking, output, receipts
+from plugbay.cli.shared import Exit, account_option, can_ask, json_option, open_host, out_options
+
+if TYPE_CHECKING:
+    from plugbay import Conversation, Event, Turn
+
+_EXITS = {"completed": 0, "failed": Exit.FAILED, "waiting": Exit.PENDING, "stopped": Exit.CANCELLED}
+
+
+@click.command()
+@click.argument("message", required=False)
+@click.option(
+    "--model", help="openai:NAME, anthropic:NAME or gateway:NAME. [default: $PLUGBAY_MODEL]"
+)
+@click.option("--conversation", "-c", "id_", metavar="ID", help="Continue this one, or begin it.")
+@click.option(
+    "--resume", is_flag=True, help="Go on with no new message, as after `plugbay approve`."
+)
+@click.option(
+    "--file",
+    "files",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False),
+    help="Attach a file.",
+)
+@click.option(
+    "--allow",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="Let the file tools use a folder or file.",
+)
+@click.option("--only", multiple=True, metavar="PACKAGE", help="Offer only these packages.")
+@click.option("--system", default="", help="More instructions for the model.")
+@click.option("--max-turns", type=click.IntRange(1), default=100, show_default=True)
+@out_options
+@account_option
+@json_option
+def chat(
+    message: str | None,
+    id_: str | None,
+    resume: bool,
+    files: tuple[str, ...],
+    allow: tuple[str, ...],
+    only: tuple[str, ...],
+    out: Path | None,
+    overwrite: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Talk with a model that can use the installed tools and skills, and the files you allow.
+
+    With no MESSAGE it reads stdin or, on a terminal, goes on until Ctrl-D. Ctrl-C stops a run.
+    """
+    if resume and (message or files or not id_):
+        raise click.UsageError("--resume takes --conversation, and no message or file.")
+    host = open_host()
+    conversation = plugbay.Conversation(host, id_, only=only or None, **options)
+    _ = conversation.model  # So that its absence is said before anything is typed.
+    for name in set(only) - {tool.partition("/")[0] for tool in host.tools()}:
+        host.package(name)
+    for path in allow:
+        host.files.allow(path, conversation=conversation.id, account=conversation.account)
+    screen = _Screen(conversation, out, overwrite, as_json)
+    if message is None and not resume and not os.isatty(0):
+        message = sys.stdin.read(8 << 20)
+    if message is not None or resume:
+        sys.exit(_EXITS[screen.run(message, files).status])
+    while (message := _prompt()) is not None:
+        try:
+            screen.run(message, files)
+        except (KeyboardInterrupt, click.Abort):
+            conversation.stop()
+            output.say("\nStopped.", err=True, fg="red")
+        files = ()
+
+
+def _prompt() -> str | None:
+    try:
+        while not (typed := str(click.prompt("you", prompt_suffix="> ", err=True))).strip():
+            pass
+    except click.Abort:
+        return None
+    return typed
+
+
+class _Screen:
+    """The model's text goes to stdout, and the rest to stderr."""
+
+    def __init__(
+        self, conversation: "Conversation", out: Path | None, overwrite: bool, as_json: bool
+    ) -> None:
+        self._conversation = conversation
+        self._out, self._overwrite, self._as_json = out, overwrite, as_json
+        self._streamed = False
+
+    def run(self, message: str | None, files: tuple[str, ...]) -> "Turn":
+        chat = self._conversation
+        if message is None:
+            turn = chat.resume(on_event=self._show)
+        else:
+            turn = chat.send(message, files=files, on_event=self._show)
+        while (pending := turn.pending) and can_ask():
+            answer = asking.answer_to(pending)
+            turn = chat.answer(pending.id, answer, step=pending.step, on_event=self._show)
+        self._end_line()
+        if self._as_json:
+            output.json_line({"conversation": chat.id} | turn.to_json())
+        elif pending:
+            command = f"plugbay {'answer' if pending.view else 'approve'} {pending.id}"
+            output.say(f"It waits for you: run `{command}`, then chat with --resume.", err=True)
+        elif turn.error:
+            output.say(str(turn.error), err=True, fg="red")
+        output.say(f"conversation {chat.id}: {turn.status}", err=True, dim=True)
+        return turn
+
+    def _show(self, event: "Event") -> None:
+        if self._as_json:
+            output.json_line(event.to_json())
+        elif event.kind == "text":
+            output.say(event.text, nl=False)
+            self._streamed = True
+        elif event.kind == "reply":
+            if event.text and not self._streamed:
+                output.say(event.text)
+            self._end_line()
+        elif event.kind == "compacted":
+            output.say("The earlier messages were summarised for the model.", err=True, dim=True)
+        elif event.call and event.kind != "progress":
+            said = (
+                f"> {event.call.name} {event.call.arguments}"
+                if event.kind == "call"
+                else f"  {event.text}"
+            )
+            output.say(
+                output.visible(said[:200], keep="") + "…" * (len(said) > 200), err=True, dim=True
+            )
+        if event.receipt and event.receipt.documents:
+            self._save(event.receipt)
+
+    def _save(self, receipt: plugbay.Receipt) -> None:
+        try:
+            if self._out:
+                receipts.save_documents(receipt, self._out, self._overwrite)
+            output.say(
+                f"  saved in {self._out}" if self._out else f"  {receipts.how_to_save(receipt)}",
+                err=True,
+            )
+        except PlugbayError as error:
+            output.say(str(error), err=True, fg="red")
+
+    def _end_line(self) -> None:
+        if self._streamed:
+            output.say()
+        self._streamed = False
+
+
+@click.command()
+@click.argument("id_", metavar="[ID]", required=False)
+@click.option("--remove", is_flag=True, help="Erase its messages.")
+@account_option
+@json_option
+def chats(id_: str | None, remove: bool, account: str, as_json: bool) -> None:
+    """List the conversations, or show or erase one."""
+    host = open_host()
+    if id_ is None:
+        if remove:
+            raise click.UsageError("--remove needs the ID of a conversation.")
+        listed = plugbay.Conversation.all(host, account=account)
+        if as_json:
+            return output.json_line([each._asdict() for each in listed])
+        rows = [
+            (f"{each.time.astimezone():%Y-%m-%d %H:%M}", each.id, each.title) for each in listed
+        ]
+        return output.table(("Time", "Conversation", "Began with"), rows)
+    conversation = plugbay.Conversation(host, id_, account=account)
+    if not (conversation.remove() if remove else (messages := conversation.messages)):
+        raise PlugbayError("unknown_conversation", f"there is no conversation {id_!r}")
+    if as_json:
+        return output.json_line([] if remove else [message.to_json() for message in messages])
+    for message in [] if remove else messages:
+        output.say(f"{message.role}:", bold=True)
+        calls = (f"> {call.name} {call.arguments}" for call in message.calls)
+        output.say("\n".join(filter(None, (message.text, *calls))))
+    return None

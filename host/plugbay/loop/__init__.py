@@ -1,0 +1,1 @@
+"""The model loop: a conversation whose every step is committed before the next."""

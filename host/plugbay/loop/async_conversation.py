@@ -1,0 +1,65 @@
+"""`plugbay.AsyncConversation`."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
+
+from plugbay.async_host import AsyncHost
+from plugbay.dispatch.documents import DocumentSource
+from plugbay.dispatch.inputs import Arguments
+from plugbay.loop.conversation import Conversation, OnEvent
+from plugbay.loop.events import Turn
+
+
+class AsyncConversation:
+    """`Conversation`'s runs as coroutines. Cancelling one is a Stop. `blocking` has the rest."""
+
+    def __init__(self, host: AsyncHost, id: str | None = None, **options: Any) -> None:
+        self.blocking = Conversation(host.blocking, id, **options)
+        self.id = self.blocking.id
+        self._host = host
+
+    async def send(
+        self, text: str, *, files: Iterable[DocumentSource] | None = None, on_event: OnEvent = None
+    ) -> Turn:
+        return await self._run(partial(self.blocking.send, text, files=files), on_event)
+
+    async def answer(
+        self, call_id: str, answer: Arguments, *, step: int | None = None, on_event: OnEvent = None
+    ) -> Turn:
+        return await self._run(partial(self.blocking.answer, call_id, answer, step=step), on_event)
+
+    async def resume(self, *, on_event: OnEvent = None) -> Turn:
+        return await self._run(self.blocking.resume, on_event)
+
+    async def stop(self) -> None:
+        await asyncio.to_thread(self.blocking.stop)
+
+    async def _run(self, verb: Callable[..., Turn], on_event: OnEvent) -> Turn:
+        emit, unsent = on_event and self._host._on_this_loop(on_event), []
+        while True:
+            turn = await self._in_a_thread(partial(verb, on_event=emit))
+            unsent += turn.unsent
+            pending = turn.pending
+            if not pending or (approved := await self._host._decide(pending)) is None:
+                turn.unsent[:] = unsent
+                return turn
+            verb = partial(self.blocking.answer, pending.id, {"approved": approved})
+
+    async def _in_a_thread(self, run: Callable[[], Turn]) -> Turn:
+        """Its own, since a run is long and must hold up no other."""
+        thread = ThreadPoolExecutor(1)
+        running = asyncio.get_running_loop().run_in_executor(thread, run)
+        thread.shutdown(wait=False)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            with contextlib.suppress(Exception):
+                while not running.done():  # The first may come before the run has begun.
+                    await self.stop()
+                    await asyncio.wait([running], timeout=0.05)
+                running.result()
+            raise

@@ -1,0 +1,224 @@
+"""`plugbay.Conversation`."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any
+
+from plugbay.calls import Document
+from plugbay.dispatch.documents import DocumentSource
+from plugbay.dispatch.inputs import Arguments
+from plugbay.errors import PlugbayError
+from plugbay.host import Host
+from plugbay.journal import transcripts
+from plugbay.journal.scopes import check_name
+from plugbay.journal.transcripts import Listed, Transcript
+from plugbay.loop.events import Event, Turn
+from plugbay.loop.history import History
+from plugbay.loop.inbox import Inbox
+from plugbay.loop.run import Run
+from plugbay.loop.toolbox import ATTACH, Toolbox
+from plugbay.models import Message, Model, ModelError
+from plugbay_abi.limits import MIB
+from plugbay_abi.values import encodable
+
+OnEvent = Callable[[Event], object] | None
+
+_LONGEST_MESSAGE = 4 * MIB
+_HOW_TO_SET_ONE = (
+    "Pass --model, or set PLUGBAY_MODEL, to openai:NAME (with OPENAI_API_KEY, or OPENAI_BASE_URL "
+    "for Ollama or llama.cpp), anthropic:NAME (with ANTHROPIC_API_KEY), or gateway:NAME after "
+    "`plugbay login`."
+)
+_running: dict[tuple[int, str], Inbox] = {}  # By the host and the conversation's lock.
+_running_lock = threading.Lock()
+
+
+class Conversation:
+    """A person's conversation with a model, on the local track. With a known `id` it continues.
+
+    `model` is a `Model` or a name such as `openai:NAME`. `only` names the packages to offer.
+    """
+
+    track = "local"
+
+    def __init__(
+        self,
+        host: Host,
+        id: str | None = None,
+        *,
+        model: Model | str | None = None,
+        account: str = "default",
+        system: str = "",
+        only: Collection[str] | None = None,
+        max_turns: int = 100,
+    ) -> None:
+        self.id = f"chat-{os.urandom(6).hex()}" if id is None else id
+        check_name("conversation", self.id)
+        if max_turns < 1 or isinstance(only, str):
+            raise PlugbayError("invalid_option", "max_turns must be above 0, and only a list")
+        self.account = account
+        self._host = host
+        self._scope = host._core.scope(self.track, account)
+        self._where: dict[str, Any] = {"account": account, "conversation": self.id}
+        self._lock_name = f"run {self._scope.prefix}{self.id}"
+        self._model, self._system, self._only, self._max_turns = model, system, only, max_turns
+        self._history: History | None = None
+        self._toolbox: Toolbox | None = None
+
+    @staticmethod
+    def all(host: Host, *, account: str = "default", limit: int = 50) -> list[Listed]:
+        """Each one's `id`, `title` and last `time`, the most recently begun first."""
+        return list(transcripts.listed(host._core.scope("local", account), limit))
+
+    @property
+    def model(self) -> Model:
+        if self._model is None or isinstance(self._model, str):
+            name = self._model or os.environ.get("PLUGBAY_MODEL", "")
+            hooks = self._host._core.hooks
+            found: Model | None = hooks.plugbay_model(
+                name=name, host=self._host, account=self.account
+            )
+            if found is None:
+                message = f"there is no model {name!r}" if name else "no model is set"
+                raise ModelError("model_unavailable", message, _HOW_TO_SET_ONE)
+            self._model = found
+        return self._model
+
+    @property
+    def messages(self) -> list[Message]:
+        """All that is committed, whatever has been summarised for the model since."""
+        return self._read().messages
+
+    @property
+    def documents(self) -> list[Document]:
+        """The latest of each name that its calls made."""
+        places = self._read().documents
+        ids = dict.fromkeys(call_id for call_id, side in places.values() if side == "out")
+        receipts = filter(None, (self._host.receipt(call_id, **self._where) for call_id in ids))
+        return [d for each in receipts for d in each.documents if places[d.name][0] == each.id]
+
+    def send(
+        self, text: str, *, files: Iterable[DocumentSource] | None = None, on_event: OnEvent = None
+    ) -> Turn:
+        """Run until the model is done or a person is needed. A call that waited is cancelled."""
+        text = _checked(text)
+        with self._run(on_event) as run:
+            attached = self._host.call(ATTACH, documents=files, **self._where) if files else None
+            if attached:
+                attached.result()
+            run.settle("the run ended" if not run.history.fence else "the person wrote meanwhile")
+            given = attached.request.documents if attached else ()
+            text += "".join(f"\n[attached: {each.name}, {each.size:,} bytes]" for each in given)
+            places = [(each.name, attached and attached.id, "in") for each in given]
+            run.history.say(Message("user", text), documents=places)
+            run.history.commit()
+            return run.go()
+
+    def answer(
+        self, call_id: str, answer: Arguments, *, step: int | None = None, on_event: OnEvent = None
+    ) -> Turn:
+        """Answer `turn.pending`, as `Host.answer` does, and go on. A refused answer is raised."""
+        with self._run(on_event) as run:
+            if not (run.history.open and run.history.open[0].id == call_id):
+                raise PlugbayError(
+                    "not_pending", f"this conversation does not wait for {call_id!r}"
+                )
+            receipt = self._host.answer(call_id, answer, step=step, **self._where)
+            if not receipt.request.digest and receipt.error and receipt.error.code != "not_pending":
+                receipt.result()
+            return _continued(run)
+
+    def resume(self, *, on_event: OnEvent = None) -> Turn:
+        """Go on after an answer given elsewhere, or ask the model again after a run ended early."""
+        with self._run(on_event) as run:
+            if not run.history.messages:
+                raise PlugbayError("unknown_conversation", f"there is no conversation {self.id!r}")
+            return _continued(run)
+
+    def steer(self, text: str) -> bool:
+        """Have a run of this host read it before its next call. False if none is going on."""
+        return self._post(text, True)
+
+    def follow_up(self, text: str) -> bool:
+        """As `steer`, but it is read once the model is done."""
+        return self._post(text, False)
+
+    def stop(self) -> None:
+        """End its run, in any thread or process."""
+        self._host.stop(**self._where)
+
+    def remove(self) -> bool:
+        """Erase its messages, and cancel a call that waits. The journal keeps its calls."""
+        with self._alone():
+            self.stop()
+            return Transcript(self._scope, self.id).erase()
+
+    def _post(self, text: str, steers: bool) -> bool:
+        inbox = _running.get((id(self._host), self._lock_name))
+        return inbox is not None and inbox.put(_checked(text), steers)
+
+    def _read(self) -> History:
+        self._host._core.check_open()
+        return History(Transcript(self._scope, self.id))
+
+    @contextlib.contextmanager
+    def _run(self, on_event: OnEvent) -> Iterator[Run]:
+        host, scope = self._host, self._scope
+        fence = list(host._core.fences.current(self.track, self.account, self.id))
+        model = self.model
+        with self._alone() as inbox:
+            if not self._history or self._history.is_stale():
+                self._history = self._read()
+            if not self._toolbox or self._toolbox.rung != host._core.fences.bell[:]:
+                self._toolbox = Toolbox(host, scope, self.id, self._only)
+            yield Run(
+                host,
+                scope,
+                self.id,
+                self._history,
+                inbox,
+                self._toolbox,
+                model,
+                self._system,
+                self._max_turns,
+                fence,
+                on_event,
+            )
+
+    @contextlib.contextmanager
+    def _alone(self) -> Iterator[Inbox]:
+        key, locks = (id(self._host), self._lock_name), self._host._core.home.locks
+        self._host._core.check_open()
+        with _running_lock:
+            if key in _running or not locks.try_exclusive(self._lock_name):
+                message = f"the conversation {self.id!r} has a run going on"
+                raise PlugbayError("conversation_busy", message, "Steer it, or stop it first.")
+            inbox = _running[key] = Inbox()
+        try:
+            yield inbox
+        finally:
+            inbox.close()
+            with _running_lock, contextlib.suppress(OSError, ValueError):  # The host may be closed.
+                del _running[key]
+                locks.release(self._lock_name)
+
+
+def _continued(run: Run) -> Turn:
+    """A run that waited goes on under its own fences. One that died dispatches nothing more."""
+    if run.history.fence:
+        run.fence = run.history.fence
+    else:
+        run.settle("the host stopped")
+    return run.go()
+
+
+def _checked(text: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise PlugbayError("invalid_option", "a message needs some text")
+    if len(text) > _LONGEST_MESSAGE:
+        raise PlugbayError(
+            "too_large", "a message is at most 4 Mi characters", "Attach it as a file."
+        )
+    return encodable(text)

@@ -1,0 +1,63 @@
+"""One model call, awaited on a shared event loop, and watched from the run's own thread."""
+
+import asyncio
+import functools
+import os
+import queue
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from plugbay.errors import PlugbayError
+from plugbay.models import Model, ModelError, Prompt, Reply
+
+_TICK_S = 0.01
+_starting = threading.Lock()
+
+
+def ask(
+    model: Model, prompt: Prompt, on_text: Callable[[str], None], watch: Callable[[], None]
+) -> Reply:
+    """Whatever `watch` or `on_text` raises ends the request."""
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    tasks: list[asyncio.Task[None]] = []
+
+    async def request() -> None:
+        try:
+            watch()
+            inbox.put(await model.reply(prompt, inbox.put))
+        except BaseException as error:
+            inbox.put(error)
+
+    with _starting:
+        loop = _event_loop()
+    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(request())))
+    item: Any = ""
+    try:
+        while isinstance(item, str):
+            if item:
+                on_text(item)
+            try:
+                item = inbox.get(timeout=_TICK_S)
+            except queue.Empty:
+                item = ""
+            if not isinstance(item, Reply):  # A whole reply is paid for, and is kept.
+                watch()
+    except BaseException:
+        loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        raise
+    if isinstance(item, Reply):
+        return item
+    if isinstance(item, PlugbayError):
+        raise ModelError(item.code, item.message, item.hint)
+    raise ModelError("model_failed", f"the model gave {item!r:.300}")
+
+
+@functools.cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="plugbay-models", daemon=True).start()
+    return loop
+
+
+os.register_at_fork(after_in_child=_event_loop.cache_clear)
