@@ -7,6 +7,7 @@ import time
 from itertools import pairwise
 
 from measure import equal, in_rounds, missed, report
+from work import work
 
 import plugbay
 
@@ -31,7 +32,7 @@ def _run(host, turns):
     return moments
 
 
-def _peer():
+def _peer(is_async):
     from pydantic_ai import Agent
     from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
     from pydantic_ai.models.function import FunctionModel
@@ -46,28 +47,36 @@ def _peer():
 
     agent = Agent(FunctionModel(reply))
 
-    @agent.tool_plain
-    def add(a: int, b: int) -> int:
-        return a + b
+    async def add_async(a: int, b: int) -> int:
+        return work.add(a, b)
 
+    agent.tool_plain(name="add")(add_async if is_async else work.add)
     return agent
 
 
 async def loop_turn(host, mcp, folder):
-    agent = _peer()
+    from pydantic_ai.usage import UsageLimits
+
+    agent, async_agent = _peer(False), _peer(True)
 
     def ours():
         started = time.perf_counter()
         _run(host, TURNS)
         return (time.perf_counter() - started) * 1000 / TURNS
 
-    async def theirs():
+    async def theirs(agent):
         started = time.perf_counter()
-        equal((await agent.run("Add")).output, "Done")
+        equal((await agent.run("Add", usage_limits=UsageLimits(request_limit=None))).output, "Done")
         return (time.perf_counter() - started) * 1000 / TURNS
 
-    ms = await in_rounds({"ours": ours, "theirs": theirs}, rounds=15)
+    contenders = {
+        "ours": ours,
+        "theirs": lambda: theirs(agent),
+        "async": lambda: theirs(async_agent),
+    }
+    ms = await in_rounds(contenders, rounds=15)
     report("One loop turn", ms["ours"], "pydantic-ai", ms["theirs"], "ms", 2)
+    report("One loop turn", ms["ours"], "pydantic-ai, `async def` tool", ms["async"], "ms")
 
 
 async def long_conversation(host, mcp, folder):
