@@ -1,0 +1,76 @@
+"""JSON and text as the model APIs send and accept them."""
+
+import json
+import re
+from typing import Any
+
+import orjson
+
+_BETWEEN = re.compile(r"[\s,:]*")
+_decoder = json.JSONDecoder()
+
+
+def paired(text: str, errors: str = "surrogatepass") -> str:
+    """Joins the halves of a character that two events parted."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", errors)
+
+
+def well_formed(text: str) -> str:
+    return text if text.isascii() else paired(text, "replace")
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return orjson.dumps(_encodable(value))
+
+
+def portable(value: Any) -> Any:
+    """`value` with no lone surrogate, so that it can be stored."""
+    return orjson.loads(encode(value))
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, str):
+        return well_formed(value)
+    if isinstance(value, dict):
+        return {_encodable(key): _encodable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_encodable(item) for item in value]
+    return orjson.Fragment(str(value)) if type(value) is int else value
+
+
+def is_object(text: str) -> bool:
+    try:
+        return isinstance(orjson.loads(text), dict)
+    except orjson.JSONDecodeError:
+        return False
+
+
+def as_object(arguments: str) -> str:
+    """A call's arguments, for an API that takes only an object as a past call's input."""
+    if is_object(arguments):
+        return arguments
+    return encode({"invalid_arguments": arguments}).decode() if arguments.strip() else "{}"
+
+
+def source(text: str, *path: str | int) -> str:
+    """The value at `path` as it was written. Parsing would hide a repeated key or round a number."""
+
+    def read(start: int) -> tuple[Any, int, int]:
+        value, end = _decoder.raw_decode(text, start)
+        gap = _BETWEEN.match(text, end)
+        return value, end, gap.end() if gap else end
+
+    at = 0
+    for step in path:
+        at = len(text) - len(text[at:].lstrip()[1:].lstrip())
+        if isinstance(step, int):
+            for _ in range(step):
+                at = read(at)[2]
+            continue
+        key, _, at = read(at)
+        while key != step:
+            key, _, at = read(read(at)[2])
+    return text[at : read(at)[1]]
