@@ -1,4 +1,4 @@
-"""One home and one HTTP server for the tests of all the doors, since each start takes a second."""
+"""A home and an HTTP server for each module. Other tests expect no process to be left running."""
 
 import os
 import shutil
@@ -93,7 +93,7 @@ class Site(SimpleNamespace):
         assert self.last().status == "cancelled"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def site(tmp_path_factory):
     """A home with the package `pkg` and the skill `demo`, and the `env` that leads to it."""
     folder = tmp_path_factory.mktemp("doors")
@@ -108,7 +108,7 @@ def site(tmp_path_factory):
     folders.remove(folder)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def http(site):
     command = [*COMMAND, "mcp", "--http", "--port", "0", "--origin", "https://app.example"]
     with subprocess.Popen(command, env=site.env, stdout=subprocess.PIPE, text=True) as server:
@@ -120,7 +120,7 @@ def http(site):
             server.terminate()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def program():
     def find(name):
         if not (path := shutil.which(name)):

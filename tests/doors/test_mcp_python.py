@@ -118,6 +118,11 @@ def test_a_call_is_journaled_and_its_result_fits_the_listed_schema(door, site):
     assert repr(door.call("pkg__echo", value=value).structured_content) == repr({"value": value})
 
 
+def test_calls_in_flight_get_their_own_results(door):
+    started = [door.start("pkg__add", a=n, b=n) for n in range(30)]
+    assert [text(each.result()) for each in started] == [str(2 * n) for n in range(30)]
+
+
 @pytest.mark.parametrize("a", ["20", True, None, 20.5])
 def test_coercible_input_is_refused(door, site, a):
     result = door.call("pkg__add", a=a, b=22)

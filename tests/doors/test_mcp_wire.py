@@ -88,6 +88,11 @@ def test_a_short_token_is_refused(cli, monkeypatch):
     assert "16 or more" in cli("mcp", "--http", "--port", "0", code=2).stderr
 
 
+def test_stdio_ends_on_input_that_cannot_be_polled(site):
+    done = subprocess.run([*COMMAND, "mcp"], env=site.env, stdin=subprocess.DEVNULL, stdout=-1)
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
 def test_stdio_outlives_bad_lines_and_ends_with_its_input(site):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([*COMMAND, "mcp"], env=site.env, text=True, **pipes) as server:

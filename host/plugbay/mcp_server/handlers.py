@@ -37,7 +37,7 @@ class Handlers:
         self._asker = Asker(served)
 
     def server(self) -> Server[Any]:
-        return Server(
+        server: Server[Any] = Server(
             "plugbay",
             version=importlib.metadata.version("plugbay"),
             instructions=_INSTRUCTIONS,
@@ -48,6 +48,8 @@ class Handlers:
             on_list_resource_templates=self._list_templates,
             on_read_resource=self._read_resource,
         )
+        server.middleware.clear()  # Its tracing has no exporter here, and slows every call.
+        return server
 
     async def _list_tools(self, context: _Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=await self._served.tools())

@@ -52,6 +52,8 @@ class _Stdio:
         self._requests = requests
         self._replies = replies
         self._lock = asyncio.Lock()
+        self._wanted: asyncio.Future[bytes] | None = None
+        self._is_watched = False
 
     async def __aiter__(self) -> AsyncIterator[str]:
         pieces: list[bytes] = []
@@ -78,16 +80,28 @@ class _Stdio:
 
     async def _read(self) -> bytes:
         loop = asyncio.get_running_loop()
-        with contextlib.suppress(PermissionError):  # A regular file is always ready.
-            ready = loop.create_future()
-            loop.add_reader(
-                self._requests, lambda: None if ready.done() else ready.set_result(None)
-            )
+        if not self._is_watched:
             try:
-                await ready
-            finally:
-                loop.remove_reader(self._requests)
-        return os.read(self._requests, 64 * 1024)
+                loop.add_reader(self._requests, self._on_readable)
+            except PermissionError:  # A regular file is always ready.
+                return self._read_now()
+            self._is_watched = True
+        self._wanted = loop.create_future()
+        return await self._wanted
+
+    def _on_readable(self) -> None:
+        """It stays watched between requests, unless input comes faster than it is taken."""
+        if self._wanted and not self._wanted.done():
+            self._wanted.set_result(self._read_now())
+        else:
+            asyncio.get_running_loop().remove_reader(self._requests)
+            self._is_watched = False
+
+    def _read_now(self) -> bytes:
+        try:
+            return os.read(self._requests, 64 * 1024)
+        except OSError:  # Such as a reset socket, which is the end of input too.
+            return b""
 
     async def _write(self, data: bytes) -> None:
         async with self._lock:
@@ -98,7 +112,7 @@ class _Stdio:
 
     def _write_all(self, data: bytes) -> None:
         rest = memoryview(data)
-        with contextlib.suppress(BrokenPipeError):  # The end of input follows.
+        with contextlib.suppress(ConnectionError):  # The end of input follows.
             while rest:
                 rest = rest[os.write(self._replies, rest) :]
 
