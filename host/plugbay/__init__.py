@@ -64,6 +64,7 @@ if TYPE_CHECKING:
     from plugbay.loop.scripted import ScriptedModel
     from plugbay.packages.signatures import new_signing_key
     from plugbay.records import csv_layout, read_records
+    from plugbay.sign_in import SignIn
 
 _LAZY = {
     "AsyncConversation": "plugbay.loop.async_conversation",
@@ -79,6 +80,7 @@ _LAZY = {
     "csv_layout": "plugbay.records",
     "new_signing_key": "plugbay.packages.signatures",
     "read_records": "plugbay.records",
+    "SignIn": "plugbay.sign_in",
 }
 
 __all__ = [
@@ -129,6 +131,7 @@ __all__ = [
     "SchemaError",
     "ScriptedModel",
     "Server",
+    "SignIn",
     "Skill",
     "Status",
     "Tool",

@@ -22,6 +22,9 @@ _COMMANDS = {
     "chat": "chat chats",
     "authoring": "new check test conform",
     "serving": "mcp bridge",
+    "login": "login logout",
+    "server": "serve",
+    "admin": "admin",
     "demo": "demo",
 }
 _PLACES = {

@@ -1,0 +1,108 @@
+"""`gateway:NAME`: a model that the gateway of `plugbay login` serves."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import AsyncIterator, Callable
+
+import httpx2
+
+from plugbay import Host, Message, Model, ModelError, Prompt, Reply, SignIn, Usage
+from plugbay_abi import values
+
+
+def open_model(name: str, host: Host | None, account: str) -> Model:
+    if host is None:
+        hint = "Give `plugbay serve` the provider's own model, such as openai:NAME."
+        raise ModelError("not_signed_in", "a server cannot use another gateway", hint)
+    sign_in = _sign_in(host, account)
+    models = sign_in.admission().models
+    if name not in models:
+        hint = f"It has {', '.join(f'gateway:{each}' for each in models)}."
+        raise ModelError("unknown_model", f"{sign_in.url} does not serve {name!r}", hint)
+    return _GatewayModel(name, models[name], host, account)
+
+
+class _GatewayModel:
+    def __init__(self, name: str, context_tokens: int, host: Host, account: str) -> None:
+        self.context_tokens = context_tokens
+        self._name = name
+        self._host = host
+        self._account = account
+        self._tls = httpx2.create_ssl_context()
+
+    async def reply(self, prompt: Prompt, on_text: Callable[[str], None]) -> Reply:
+        # The sign-in is read for each call, so that none is made with a token after its logout.
+        sign_in = await asyncio.to_thread(_sign_in, self._host, self._account)
+        body = await asyncio.to_thread(self._body, prompt)
+        headers = {"Content-Type": "application/json"}
+        try:
+            async with (
+                httpx2.AsyncClient(verify=self._tls, **sign_in.client_options()) as client,
+                client.stream("POST", "v1/model-calls", content=body, headers=headers) as response,
+            ):
+                if not response.headers.get("content-type", "").startswith("text/event-stream"):
+                    raise sign_in.refusal(response.status_code, await response.aread())
+                return await _read_reply(sign_in, response, on_text)
+        except httpx2.HTTPError as error:
+            raise sign_in.unreachable(error) from None
+
+    def _body(self, prompt: Prompt) -> bytes:
+        call = {
+            "id": prompt.id,
+            "model": self._name,
+            "system": prompt.system,
+            "messages": [message.to_json() for message in prompt.messages],
+            "tools": [tool._asdict() for tool in prompt.tools],
+        }
+        try:
+            return values.dump(call)
+        except values.InexactValue as error:
+            raise ModelError("invalid_request", str(error), error.hint) from None
+
+
+def _sign_in(host: Host, account: str) -> SignIn:
+    if sign_in := SignIn.read(host, account):
+        return sign_in
+    message = f"the account {account} is not signed in to a gateway"
+    raise ModelError("not_signed_in", message, "Run `plugbay login URL`.")
+
+
+async def _read_reply(
+    sign_in: SignIn, response: httpx2.Response, on_text: Callable[[str], None]
+) -> Reply:
+    outcome: Reply | ModelError | None = None
+    async for name, data in _events(response):
+        if isinstance(event := _decode(sign_in, name, data), str):
+            on_text(event)
+        elif outcome is None:
+            outcome = event
+    if isinstance(outcome, Reply):
+        return outcome
+    message = f"the stream from {sign_in.url} ended before its reply"
+    raise outcome or ModelError("stream_ended", message, "Try again.")
+
+
+def _decode(sign_in: SignIn, name: bytes, data: bytes) -> str | Reply | ModelError | None:
+    try:
+        if name == b"text":
+            return str(json.loads(data)["text"])
+        if name == b"reply":
+            said = json.loads(data)
+            return Reply(Message.from_json(said["message"]), Usage(**said["usage"]), said["is_cut"])
+    except (ValueError, TypeError, KeyError, AttributeError):
+        return sign_in.refusal(200, b"")
+    return sign_in.refusal(200, data) if name == b"error" else None
+
+
+async def _events(response: httpx2.Response) -> AsyncIterator[tuple[bytes, bytes]]:
+    """Each whole event's name and data, until the connection ends in whatever way."""
+    unread = bytearray()
+    with contextlib.suppress(httpx2.TransportError):
+        async for chunk in response.aiter_bytes():
+            unread += chunk
+            while (end := unread.find(b"\n\n")) >= 0:
+                lines = (line.partition(b": ") for line in bytes(unread[:end]).split(b"\n"))
+                fields = {name: value for name, _, value in lines}
+                del unread[: end + 2]
+                yield fields.get(b"event", b""), fields.get(b"data", b"")
