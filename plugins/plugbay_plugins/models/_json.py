@@ -56,7 +56,7 @@ def as_object(arguments: str) -> str:
 
 
 def source(text: str, *path: str | int) -> str:
-    """The value at `path` as it was written. Parsing would hide a repeated key or round a number."""
+    """The value at `path` as written. Parsing would hide a repeated key or round a number."""
 
     def read(start: int) -> tuple[Any, int, int]:
         value, end = _decoder.raw_decode(text, start)

@@ -12,7 +12,7 @@ _REFUSED = (*_BRANCHES, "$ref", "not", "enum", "const", "if", "then", "else")
 
 def plain(tool: ModelTool) -> ModelTool:
     """Lifts the branches' properties to the top, and moves their rules to the description."""
-    schema = {"properties": {}} | tool.schema | {"type": "object"}
+    schema: dict[str, Any] = {"properties": {}} | tool.schema | {"type": "object"}
     rules = {key: schema.pop(key) for key in _REFUSED if key in schema}
     if not rules:
         return tool._replace(schema=schema)

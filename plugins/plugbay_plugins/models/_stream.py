@@ -38,7 +38,33 @@ def http_client() -> httpx2.AsyncClient:
         limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
         timeout=httpx2.Timeout(600, connect=10),
         follow_redirects=False,
+        event_hooks={"response": [_bound]},
     )
+
+
+async def _bound(response: httpx2.Response) -> None:
+    if not response.is_success and isinstance(response.stream, httpx2.AsyncByteStream):
+        response.stream = _Beginning(response.stream)
+
+
+class _Beginning(httpx2.AsyncByteStream):
+    """The first MiB of an error's body, which the SDK would read to its end."""
+
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncGenerator[bytes]:
+        size = 0
+        chunks: Any = aiter(self._stream)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield chunk
+                size += len(chunk)
+                if size > 1 << 20:
+                    return
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 def count_call(calls: Sequence[object]) -> None:
