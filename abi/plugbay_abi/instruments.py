@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from plugbay_abi.errors import ToolError
 from plugbay_abi.wire import Channel
 
 
@@ -46,7 +47,9 @@ class _Console(io.StringIO):
         self._channel = channel
 
     def readline(self, size: int | None = -1) -> str:  # type: ignore[override]
-        shown = self.getvalue().encode(errors="backslashreplace")
+        lines = self.getvalue().splitlines(keepends=True)
+        text = "".join(line for line in lines if not line.startswith("Deleted breakpoint"))
+        shown = text.encode(errors="backslashreplace")
         self.seek(0)
         self.truncate()
         with self._channel.lock:
@@ -56,6 +59,7 @@ class _Console(io.StringIO):
 
 def debugged(function: Callable[..., Any], channel: Channel) -> Callable[..., Any]:
     """It stops at its first line, and at each `breakpoint()`."""
+    import bdb
     import inspect
     import pdb
 
@@ -71,6 +75,9 @@ def debugged(function: Callable[..., Any], channel: Channel) -> Callable[..., An
         debugger.botframe = sys._getframe()
         debugger.set_continue()
         sys.settrace(debugger.trace_dispatch)
-        return function(**arguments)
+        try:
+            return function(**arguments)
+        except bdb.BdbQuit:
+            raise ToolError("you quit the debugger") from None
 
     return run

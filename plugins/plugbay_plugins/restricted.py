@@ -98,6 +98,9 @@ def violations(root: Path, name: str, seen: set[str]) -> Iterator[tuple[Path, in
     for node in ast.walk(tree):
         if isinstance(node, ast.Name) and node.id in lacking - {"eval", "exec"}:
             yield path, node.lineno, f"the restricted runtime has no {node.id}"
+        elif isinstance(node, ast.Attribute) and node.attr in ("format", "format_map"):
+            if isinstance(node.value, ast.Constant):
+                yield path, node.lineno, "the restricted runtime has no str.format; use an f-string"
         elif isinstance(node, ast.Import | ast.ImportFrom):
             is_from = isinstance(node, ast.ImportFrom)
             for module in (

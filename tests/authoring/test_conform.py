@@ -50,6 +50,18 @@ def ignores_cancel(request, method, params):
     return True if method == "cancel" else request(method, params)
 
 
+def approves_any_word(request, method, params):
+    if "approved" in params.get("answer", ()):
+        params = params | {"answer": {"approved": bool(params["answer"]["approved"])}}
+    return request(method, params)
+
+
+def cancels_both(request, method, params):
+    if method == "cancel" and params["track"] == "local":
+        request(method, params | {"track": "cloud"})
+    return request(method, params)
+
+
 def conform(folder, fault=None, examples=5):
     class Provider:
         @plugbay.hookimpl
@@ -77,6 +89,8 @@ def test_every_fixture_conforms(fixture):
         (coerces, "no coercion"),
         (shares_tracks, "separate tracks"),
         (runs_twice, "replay"),
+        (approves_any_word, "approvals"),
+        (cancels_both, "separate tracks"),
         (ignores_cancel, "cancellation"),
     ],
 )
@@ -117,6 +131,23 @@ def test_a_tool_that_varies_is_no_difference_and_hides_none(package):
     assert [result.details for result in failed.values()] == [
         ("/value/ok: plugbay (local) has true, faulty (cloud) has 1",)
     ]
+
+
+def test_the_order_of_a_set_is_no_difference(package):
+    report = conform(package("def t(): return list(set('abcdefghijkl'))"))
+    assert report.passed and having("varies", report)
+
+
+@pytest.mark.parametrize("part", ["media_type", "sha256", "raise"])
+def test_a_wrong_document_or_a_crash_of_the_host_is_reported(package, part):
+    def spoil(request, method, params):
+        result = request(method, params)
+        for document in result["documents"] if method == "call" else ():
+            document[part] = document[part] + "x"
+        return result
+
+    report = conform(package("def t(call: Call): call.emit_document('a.txt', 'a')"), spoil)
+    assert list(having("failed", report)) == [("tool t", "valid 1")]
 
 
 def test_generated_calls_reach_no_network_and_no_real_secret(package, host):

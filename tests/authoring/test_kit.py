@@ -134,7 +134,46 @@ def test_a_journaled_call_becomes_a_case_that_passes_and_can_fail(cli, tmp_path)
 def test_a_bad_case_names_its_cause(tmp_path, text, cause):
     write_files(tmp_path, {"p/cases/a.json": text, "outside": "private"})
     with pytest.raises(PlugbayError, match=f"cases/a.json: .*{cause}"):
-        cases.load(tmp_path / "p/cases/a.json", {"t": {"records": None}})
+        cases.load(tmp_path / "p/cases/a.json", tmp_path / "p", {"t": {"records": None}})
+
+
+def test_no_case_is_passed_over_and_no_data_is_run(cli, tmp_path):
+    wrong = '{"script": "x.py", "expect": {"stdout": "other"}}'
+    files = {
+        "skills/up/SKILL.md": "---\nname: up\ndescription: d\n---\n",
+        "skills/up/x.py": "print(1)",
+        "skills/up/cases/a.json": wrong,
+        "cases/deep/b.JSON": wrong,
+        "cases/._b.json": b"\0",
+        "cases/files/rows.json": "[{}]",
+        "cases/files/test_out.py": "1 / 0",
+        "cases/files/conftest.py": "1 / 0",
+        "tests/test_it.py": "def test(plugbay): assert plugbay.run('x.py').result()",
+    }
+    write_files(tmp_path / "kit", files)
+    assert "4 failed, 2 passed" in cli("test", "kit", code=1).stdout
+    assert "cases: 2 failed" in cli("conform", "kit", code=1).stdout
+
+
+def test_a_case_that_cannot_pass_is_said_to(cli, package):
+    folder = package("def t(): pass", tools={"t": {"risk": "high"}})
+    cli("call", f"{folder}/t", "--id", "a", code=4)
+    assert "does not pass" in cli("journal", "case", "a", "--into", folder, code=1).stderr
+
+
+def test_check_leaves_alone_what_is_guarded(cli, package):
+    source = """
+        import contextlib, shutil, subprocess
+        if sys.platform == "win32":
+            import winreg2
+        with contextlib.suppress(ImportError):
+            import numpy
+        def t():
+            import pandas  # plugbay: ignore
+            if shutil.which("nonesuch"):
+                subprocess.run(["nonesuch"])
+    """
+    cli("check", package(source, files={"noxfile.py": "import nox"}))
 
 
 def findings(cli, folder):
@@ -149,6 +188,7 @@ def findings(cli, folder):
         ("import pandas\ndef t(): pass", ("main.py", 3), "pandas"),
         ("def t():\n    return 1 +", ("main.py", 4), "not valid Python"),
         ("import datetime\ndef t(day: datetime.date): pass", ("main.py", 4), "day"),
+        ("def t(call):\n    call.store.get('a')", ("main.py", 4), "call.store needs"),
         ("def t(): pass\n1 / 0", ("main.py", 4), "ZeroDivisionError"),
     ],
 )

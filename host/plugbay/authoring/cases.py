@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from plugbay.authoring import comparing
 from plugbay.records import read_records
 from plugbay_abi import limits, values
 
-FOLDER = "cases"
+FOLDER, DATA = "cases", "files"
 
 Json = dict[str, Any]
 
@@ -66,15 +67,39 @@ class Step:
     answers: tuple[Json, ...] = ()
 
 
+def is_package(folder: Path) -> bool:
+    marks = "plugin.json", "SKILL.md", ".claude-plugin", ".codex-plugin"
+    return any((folder / mark).exists() for mark in marks)
+
+
+def holds_skills(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in ("*/SKILL.md", "skills/*/SKILL.md"))
+
+
+def owner(path: Path) -> Path | None:
+    """The package or skill in whose `cases` folder `path` lies."""
+    homes = (folder.parent for folder in path.parents if folder.name == FOLDER)
+    return next((home for home in homes if is_package(home) or holds_skills(home)), None)
+
+
+def is_case(file: Path, home: Path) -> bool:
+    parts = file.relative_to(home / FOLDER).parts
+    is_hidden = any(part.startswith(".") for part in parts)
+    return not is_hidden and parts[0] != DATA and bool(re.search(r"(?i)\.json(?!l)", file.name))
+
+
 def files(root: Path) -> list[Path]:
-    return sorted((root / FOLDER).glob("*.[jJ][sS][oO][nN]"))
+    """The package's own, and its skills'."""
+    homes = {root, *(file.parent for file in root.rglob("SKILL.md"))}
+    found = ((file, home) for home in homes for file in (home / FOLDER).rglob("*"))
+    return sorted({file for file, home in found if file.is_file() and is_case(file, home)})
 
 
-def load(file: Path, tools: Json) -> list[Step]:
+def load(file: Path, root: Path, tools: Json) -> list[Step]:
     """`tools` has each tool's schemas, which type the cells of a records file."""
-    where = f"{FOLDER}/{file.name}"
+    place, home = _Place(root.resolve(), file.parent), owner(file) or root
     try:
-        content = _read(file.parent, file.name, limits.VALUE_BYTES)
+        content = place.read(file.name, limits.VALUE_BYTES)
         data = values.parse(content.removeprefix(codecs.BOM_UTF8))
         if data == []:
             raise ValueError("it has no call")
@@ -82,17 +107,33 @@ def load(file: Path, tools: Json) -> list[Step]:
         for index, entry in listed:
             schema = _RUN if isinstance(entry, dict) and "script" in entry else _CALL
             if violation := Validator(schema).violation(entry, () if index is None else (index,)):
-                raise ValueError(f"{violation}. {violation.hint}".strip())
-        return [_step(entry, file.parent, tools) for _, entry in listed]
+                is_data = isinstance(entry, dict) and not entry.keys() & {
+                    "tool",
+                    "script",
+                    "expect",
+                }
+                hint = (
+                    f"A file that is no case belongs in {FOLDER}/{DATA}/."
+                    if is_data
+                    else violation.hint
+                )
+                raise ValueError(f"{violation}. {hint}".strip())
+            if home != root and "script" in entry:
+                entry.setdefault("skill", home.name)
+            elif home != root and entry["tool"] not in tools:
+                entry["tool"] = next(
+                    (t for t in tools if t == f"{home.name}.{entry['tool']}"), entry["tool"]
+                )
+        return [_step(entry, place, tools) for _, entry in listed]
     except (OSError, ValueError, values.InexactValue, PlugbayError) as error:
-        raise PlugbayError("invalid_case", f"{where}: {error}") from None
+        raise PlugbayError("invalid_case", f"{file.relative_to(root)}: {error}") from None
 
 
-def _step(entry: Json, folder: Path, tools: Json) -> Step:
+def _step(entry: Json, place: "_Place", tools: Json) -> Step:
     params: Json = {
         key: entry[key] for key in ("tool", "arguments", "script", "skill", "args") if key in entry
     }
-    documents = [_document(each, folder) for each in entry.get("documents", ())]
+    documents = [_document(each, place) for each in entry.get("documents", ())]
     params["files" if "script" in entry else "documents"] = documents
     if "stdin" in entry:
         params["stdin"] = base64.b64encode(entry["stdin"].encode()).decode()
@@ -101,13 +142,13 @@ def _step(entry: Json, folder: Path, tools: Json) -> Step:
             f"/tool: there is no {entry['tool']!r}, only {', '.join(tools) or 'scripts'}"
         )
     if isinstance(records := entry.get("records"), str):
-        records = read_records(_inside(folder, records), tools[entry["tool"]]["records"]).records
+        records = read_records(place.path(records), tools[entry["tool"]]["records"]).records
     if records is not None:
         params["records"] = records
     expect = dict(entry.get("expect", {}))
     if "documents" in expect:
         expect["documents"] = {
-            name: comparing.ANYTHING if path is None else comparing.essence(_read(folder, path))
+            name: comparing.ANYTHING if path is None else comparing.essence(place.read(path))
             for name, path in expect["documents"].items()
         }
     if not expect.keys() & {"status", "error"}:
@@ -115,26 +156,30 @@ def _step(entry: Json, folder: Path, tools: Json) -> Step:
     return Step(params, expect, entry.get("approve", True), tuple(entry.get("answers", ())))
 
 
-def _document(entry: str | Json, folder: Path) -> Json:
+def _document(entry: str | Json, place: "_Place") -> Json:
     entry = {"name": Path(entry).name, "file": entry} if isinstance(entry, str) else entry
-    data = entry["text"].encode() if "text" in entry else _read(folder, entry["file"])
+    data = entry["text"].encode() if "text" in entry else place.read(entry["file"])
     document: Json = {"name": entry["name"], "base64": base64.b64encode(data).decode()}
-    if "file" in entry and (folder / entry["file"]).stat().st_mode & 0o100:
+    if "file" in entry and place.path(entry["file"]).stat().st_mode & 0o100:
         document["mode"] = 0o755
     return document
 
 
-def _inside(folder: Path, name: str) -> Path:
-    """A stranger's case must not hand one of this machine's files to their package."""
-    path = (folder / name).resolve()
-    if not path.is_relative_to(folder.parent.resolve()):
-        raise ValueError(f"{name} lies outside the package")
-    if not path.is_file():
-        raise ValueError(f"there is no file {name}, counted from {FOLDER}/")
-    return path
+@dataclass(frozen=True)
+class _Place:
+    root: Path
+    folder: Path
 
+    def path(self, name: str) -> Path:
+        """A stranger's case must not hand one of this machine's files to their package."""
+        path = (self.folder / name).resolve()
+        if not path.is_relative_to(self.root):
+            raise ValueError(f"{name} lies outside the package")
+        if not path.is_file():
+            raise ValueError(f"there is no file {name}, counted from the case's folder")
+        return path
 
-def _read(folder: Path, name: str, most: int = 128 * limits.MIB) -> bytes:
-    if (path := _inside(folder, name)).stat().st_size > most:
-        raise ValueError(f"{name} is over {most // limits.MIB} MiB")
-    return path.read_bytes()
+    def read(self, name: str, most: int = 128 * limits.MIB) -> bytes:
+        if (path := self.path(name)).stat().st_size > most:
+            raise ValueError(f"{name} is over {most // limits.MIB} MiB")
+        return path.read_bytes()

@@ -30,7 +30,7 @@ def check(host: Host, root: Path) -> list[Finding]:
         package = hooks.plugbay_read_package(root=root) or host.develop(root)  # It says why not.
     except PackageError as error:
         return [_located(root, None, f"{error.message}. {error.hint}")]
-    found = [*_syntax(root, files), *_violations(hooks.plugbay_runtimes(), root, package)]
+    found = [*_sources(root, files, package), *_violations(hooks.plugbay_runtimes(), root, package)]
     try:
         package = host.develop(root)
     except PackageError as error:
@@ -42,10 +42,10 @@ def check(host: Host, root: Path) -> list[Finding]:
     found += _notes(root, package)
     for file in cases.files(root):
         try:
-            cases.load(file, to_json(package.tools))
+            cases.load(file, root, to_json(package.tools))
         except PlugbayError as error:
             found.append(_located(root, package, error.message))
-    return sorted(set(found))
+    return sorted(each for each in set(found) if not _is_silenced(root, each))
 
 
 def _located(root: Path, package: Package | None, message: str, trace: str = "") -> Finding:
@@ -63,15 +63,40 @@ def _notes(root: Path, package: Package) -> Iterator[Finding]:
             yield _located(root, package, message)
 
 
-def _syntax(root: Path, files: dict[str, str]) -> Iterator[Finding]:
+def _is_silenced(root: Path, finding: Finding) -> bool:
+    if not finding.file.endswith((".py", ".sh")):
+        return False
+    lines = (root / finding.file).read_bytes().splitlines()
+    return b"# plugbay: ignore" in b"".join(lines[finding.line - 1 : finding.line])
+
+
+def _unasked(tree: ast.AST, package: Package) -> Iterator[tuple[int, str]]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(value=ast.Name(id="call"), attr="store") if (
+                not package.permissions.store
+            ):
+                yield node.lineno, 'call.store needs "store": true under "permissions"'
+            case ast.Call(
+                func=ast.Attribute(value=ast.Name(id="call"), attr="secret"),
+                args=[ast.Constant(value=str(name))],
+            ) if name not in package.permissions.secrets:
+                yield node.lineno, f'the secret {name} is not under "permissions"'
+
+
+def _sources(root: Path, files: dict[str, str], package: Package) -> Iterator[Finding]:
     for name in files:
         if name.endswith(".py") and undeclared.may_run(name) and (root / name).stat().st_size < MIB:
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    ast.parse((root / name).read_bytes())
+                    tree = ast.parse((root / name).read_bytes())
             except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
                 line, problem = getattr(error, "lineno", 1), getattr(error, "msg", repr(error))
                 yield Finding(name, line or 1, f"it is not valid Python: {problem}")
+            else:
+                yield from (
+                    Finding(name, *each) for each in _unasked(tree, package) if package.tools
+                )
 
 
 def _violations(offers: list[list[Runtime]], root: Path, package: Package) -> Iterator[Finding]:
@@ -86,6 +111,8 @@ def _violations(offers: list[list[Runtime]], root: Path, package: Package) -> It
 def _lacks(host: Host, package: Package) -> Iterator[Finding]:
     for file, modules, programs in undeclared.lacks_by_file(host._core.catalog.shelf, package):
         for name, line in modules.items():
+            if name == "plugbay":
+                continue  # The host is no library of a package, so that line runs outside.
             hint = missing.import_hint(package, [name])
             yield Finding(file, line, f"{name} is imported but not declared. {hint}")
         for name, line in programs.items():

@@ -1,14 +1,17 @@
 """Playing a case on any host, through the bridge's methods."""
 
 import base64
+import contextlib
 import functools
+import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from plugbay import HostUnderTest, PlugbayError, Validator
-from plugbay.authoring import comparing
+from plugbay.authoring import cases, comparing
 from plugbay.authoring.cases import Json, Step
 from plugbay.bridge.schemas import METHODS
 
@@ -60,7 +63,13 @@ class Stage:
         return replace(self, account=account)
 
     def ask(self, method: str, **params: Any) -> Any:
-        return request(self.host, method, {"track": self.track, "account": self.account} | params)
+        scope = {"track": self.track, "account": self.account}
+        result = request(self.host, method, scope | params)
+        if method in ("call", "run", "answer") and any(result.get(k) != scope[k] for k in scope):
+            raise PlugbayError(
+                "bridge_failed", f"the receipt of {method} names another track or account"
+            )
+        return result
 
     def call(self, tool: str, **params: Any) -> Json:
         return dict(self.ask("call", tool=f"{self.package['ref']}/{tool}", **params))
@@ -88,6 +97,8 @@ class Stage:
             "error": receipt["error"] and receipt["error"]["code"],
             "views": views,
             "documents": {d["name"]: self._essence(receipt, d) for d in receipt["documents"]},
+            "media_types": {d["name"]: d["media_type"] for d in receipt["documents"]},
+            "modes": {d["name"]: d.get("mode") for d in receipt["documents"]},
             "store": self.store(),
             "unused_answers": len(list(answers)),
         }
@@ -104,13 +115,26 @@ class Stage:
         return receipt, views
 
     def _essence(self, receipt: Json, document: Json) -> Any:
+        name, whole = document["name"], document
         if "base64" not in document:
-            document = self.ask("document", call_id=receipt["id"], name=document["name"])
-        return comparing.essence(base64.b64decode(document["base64"] or ""))
+            whole = self.ask("document", call_id=receipt["id"], name=name)
+        with contextlib.suppress(ValueError):
+            data = base64.b64decode(whole["base64"] or "")
+            if [len(data), hashlib.sha256(data).hexdigest()] == [
+                document["size"],
+                document["sha256"],
+            ]:
+                return comparing.essence(data)
+        raise PlugbayError("bridge_failed", f"the document {name} does not have its size or sha256")
 
 
 def request(host: HostUnderTest, method: str, params: Json) -> Any:
-    result = host.request(method, params)
+    try:
+        result = host.request(method, params)
+    except PlugbayError:
+        raise
+    except Exception as error:
+        raise PlugbayError("bridge_failed", f"{method} raised {error!r:.300}") from error
     if violation := _validator(method).violation(result):
         raise PlugbayError(
             "bridge_failed", f"the result of {method} breaks its schema: {violation}"
@@ -124,6 +148,16 @@ def unmet(step: Step, played: Played) -> list[str]:
         expect.setdefault("exit_code", 0)
     found = comparing.differences(expect, {name: played.outcome[name] for name in expect})
     return capped([difference.describe("expected", "got") for difference in found])
+
+
+def failure(stage: Stage, file: Path, root: Path) -> str | None:
+    """Play a case, and say why it did not pass."""
+    steps = cases.load(file, root, stage.package["tools"])
+    for number, step in enumerate(steps, 1):
+        if problems := unmet(step, played := stage.play(step)):
+            where = [f"call {number} of {len(steps)}"] * (len(steps) > 1)
+            return "\n".join((*problems, *where, *evidence(played.receipt)))
+    return None
 
 
 def capped(lines: Sequence[str]) -> list[str]:

@@ -6,13 +6,13 @@ from pathlib import Path
 import orjson
 
 from plugbay import Document, Package, PlugbayError, Receipt, Status
-from plugbay.authoring.cases import FOLDER, Json
+from plugbay.authoring.cases import DATA, FOLDER, Json
 from plugbay.hooks import load_providers
 from plugbay_abi import folders
 
 
 def write_case(receipt: Receipt, root: Path, name: str | None) -> Path:
-    """Write `cases/NAME.json`, with its documents in `cases/NAME/`. It replaces nothing."""
+    """Write `cases/NAME.json`, with its documents in `cases/files/NAME/`. It replaces nothing."""
     name = name or re.sub(
         r"[^A-Za-z0-9]+", "-", f"{receipt.tool.rpartition('/')[2]}-{receipt.id[-8:]}"
     )
@@ -20,7 +20,7 @@ def write_case(receipt: Receipt, root: Path, name: str | None) -> Path:
         raise PlugbayError("invalid_option", f"{name!r} is not a plain file name")
     if receipt.status is Status.RUNNING or (receipt.error and receipt.error.code == "call_pruned"):
         raise PlugbayError("invalid_case", f"the call {receipt.id} is still running, or was pruned")
-    file, beside = root / FOLDER / f"{name}.json", root / FOLDER / name
+    file, beside = root / FOLDER / f"{name}.json", root / FOLDER / DATA / name
     if file.exists() or beside.exists():
         raise PlugbayError("not_saved", f"there is already a case {name}", "Give another --name.")
     if not (
@@ -62,6 +62,8 @@ def _call(receipt: Receipt, package: Package) -> Json:
     denial = {"approve": False} if receipt.approved is False else {}
     if request.script and name not in package.tools:
         return _run(receipt, package, name) | denial
+    if name not in package.tools:
+        raise PlugbayError("invalid_case", f"{package.name} has no tool or script {name}")
     more = {"records": request.records, "answers": [each["answer"] for each in receipt.answers]}
     return {"tool": name, "arguments": arguments} | {k: v for k, v in more.items() if v} | denial
 
@@ -90,4 +92,4 @@ def _expectation(receipt: Receipt) -> Json:
 
 
 def _save(document: Document, folder: Path) -> str:
-    return str(document.save(folder).relative_to(folder.parents[1]))
+    return str(document.save(folder).relative_to(folder.parents[2]))

@@ -1,5 +1,6 @@
 """`plugbay journal`."""
 
+import contextlib
 import re
 import sys
 from collections.abc import Callable
@@ -133,10 +134,21 @@ def show(
 @account_option
 def case(call_id: str, into: Path, name: str | None, track: str, account: str) -> None:
     """Write a call and its receipt, unsealed, as a case of its package."""
-    from plugbay.authoring import recording
+    from plugbay.authoring import playing, recording
+    from plugbay.testing.workshop import Workshop
 
-    output.say(str(recording.write_case(_find(call_id, track, account, False), into, name)))
+    file = recording.write_case(_find(call_id, track, account, False), into, name)
+    output.say(str(file))
     output.say("It holds the call's data in the clear, and is packed with the package.", err=True)
+    with contextlib.closing(Workshop(covers=False, debugs=False)) as shop, Activity("Trying it"):
+        problem = playing.failure(
+            shop.open(into.resolve())[1].fresh(), file.resolve(), into.resolve()
+        )
+    if problem:
+        output.say(
+            f"It does not pass in a new home, so edit or delete it:\n{problem}", err=True, fg="red"
+        )
+        sys.exit(Exit.FAILED)
 
 
 @journal.command()

@@ -1,7 +1,9 @@
 """Playing a trial on both hosts, and telling a real difference from a tool that varies."""
 
+import functools
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from concurrent.futures import Executor
 from typing import Any
 
@@ -18,9 +20,15 @@ _CRASHES = "invalid_result", "worker_crashed", "timeout", "memory_limit"
 
 
 class Judge:
-    """The first host is the reference: a field is excused only if it varies there."""
+    """The first host is the reference: a field is excused only if it varies there.
 
-    def __init__(self, stages: dict[str, Stage], threads: Executor) -> None:
+    `another` opens one more like it, since much is fixed for a host's life, such as a set's order.
+    """
+
+    def __init__(
+        self, stages: dict[str, Stage], threads: Executor, another: Callable[[int], Stage]
+    ) -> None:
+        self._another = functools.cache(another)
         self._names = list(stages)
         self._stages = list(stages.values())
         self._threads = threads
@@ -46,7 +54,7 @@ class Judge:
         return Result(trial.group, trial.name, verdict, tuple(details), call)
 
     def _verdict(self, trial: Trial) -> tuple[str, list[str]]:
-        plays = self._play(trial)
+        plays = self._play(trial, self._stages[0])
         unmet = [
             f"{name}: {f'call {number}: ' * (len(play) > 1)}{problem}"
             for name, play in zip(self._names, plays, strict=True)
@@ -65,13 +73,16 @@ class Judge:
             if not real or rerun == (_RERUNS_IF_ONE_VARIES if unsteady else _RERUNS):
                 break
             for seen, first, again in zip(
-                (varying, unsteady), firsts, self._play(trial), strict=True
+                (varying, unsteady),
+                firsts,
+                self._play(trial, self._another(rerun % _RERUNS)),
+                strict=True,
             ):
                 seen.update(map(_varied, differences(first, _outcomes(again))))
         if not real:
             fields = ", ".join(sorted(set(map(_varied, found)))[:5])
             return "varies", [
-                f"it is not deterministic: {fields} changes between runs on the same host"
+                f"it is not deterministic: {fields} changes between runs on the first host"
             ]
         return "failed", self._described(real)
 
@@ -79,8 +90,8 @@ class Judge:
         first, second = (f"{name} has" for name in self._names)
         return playing.capped([each.describe(first, second) for each in found])
 
-    def _play(self, trial: Trial) -> list[list[Played]]:
-        return list(self._threads.map(trial.play, self._stages))
+    def _play(self, trial: Trial, first: Stage) -> list[list[Played]]:
+        return list(self._threads.map(trial.play, (first, self._stages[1])))
 
 
 def _outcomes(play: list[Played]) -> Any:

@@ -91,10 +91,14 @@ def _conflicts(stage: Stage) -> None:
 
 def _separate_tracks(stage: Stage) -> None:
     stage.call("count", call_id="same")
+    waiting = stage.call("guarded")
     track = "cloud" if stage.track == "local" else "local"
     for what, other in (("track", replace(stage, track=track)), ("account", stage.fresh())):
         _same(f"the store on another {what}", {}, other.store())
         _same(f"the receipt on another {what}", None, other.ask("receipt", call_id="same"))
+        other.ask("cancel", call_id=waiting["id"])
+        still = stage.ask("receipt", call_id=waiting["id"]) or waiting | {"status": "gone"}
+        _ends(f"a call after a cancel on another {what}", still, "pending", "needs_approval")
         receipt = other.call("count", call_id="same")
         expected = [{"store": 1, "runs": 1}, False]
         _same(f"the same id on another {what}", expected, [receipt["value"], receipt["replayed"]])
@@ -113,11 +117,13 @@ def _cancellation(stage: Stage) -> None:
 
 
 def _approvals(stage: Stage) -> None:
-    def decide(receipt: Json, approved: bool) -> Any:
+    def decide(receipt: Json, approved: Any) -> Any:
         return stage.ask("answer", call_id=receipt["id"], answer={"approved": approved})
 
     denied, approved = stage.call("guarded"), stage.call("guarded")
     _ends("a high-risk call", denied, "pending", "needs_approval")
+    for word in ("no", "true", 1):
+        _ends(f"the approval {word!r}", decide(approved, word), "failed", "invalid_answer")
     _ends("a denied call", decide(denied, False), "cancelled", "denied")
     _ends("an approval after a denial", decide(denied, True), "failed", "not_pending")
     _same("the runs before any approval", 0, _runs(stage))

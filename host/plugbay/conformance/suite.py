@@ -50,8 +50,13 @@ def conform(
         threads = stack.enter_context(ThreadPoolExecutor(2))
         (folder / "unpacked").mkdir()
         root = sources.obtain(archive, folder / "unpacked").folder
+
+        def another(number: int) -> Stage:
+            host = stack.enter_context(_open(hook, names[0], folder / f"spare-{number}"))
+            return Stage.install(host, _source(archive))
+
         results = []
-        for result in _results(opened, root, archive, probe, threads, seed, examples):
+        for result in _results(opened, root, archive, probe, threads, another, seed, examples):
             results.append(result)
             if on_result:
                 on_result(result)
@@ -72,6 +77,7 @@ def _results(
     archive: Path,
     probe: Path,
     threads: Executor,
+    another: Callable[[int], Stage],
     seed: int,
     examples: int,
 ) -> Iterator[Result]:
@@ -84,7 +90,7 @@ def _results(
     except PlugbayError as error:
         yield Result("package", "installs", "failed", (f"{second}: {error}",))
         return
-    judge = Judge(stages, threads)
+    judge = Judge(stages, threads, another)
     yield judge.installs()
     if not written and not tools:
         yield Result(

@@ -32,7 +32,11 @@ class Trial(NamedTuple):
 
 
 def from_cases(root: Path, tools: Json) -> list[Trial]:
-    return [Trial("cases", file.stem, cases.load(file, tools)) for file in cases.files(root)]
+    names = {file: str(file.relative_to(root).with_suffix("")) for file in cases.files(root)}
+    return [
+        Trial("cases", name.removeprefix(f"{cases.FOLDER}/"), cases.load(file, root, tools))
+        for file, name in names.items()
+    ]
 
 
 def generated(name: str, tool: Json, seed: int, count: int) -> Iterator[Trial]:

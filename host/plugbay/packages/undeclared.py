@@ -17,8 +17,10 @@ from plugbay_abi.limits import MIB
 
 _RUNNERS = ("run", "Popen", "call", "check_call", "check_output")
 _CATCHING = ("ImportError", "ModuleNotFoundError", "Exception", "BaseException")
+_CONDITIONS = ("TYPE_CHECKING", "version_info", "platform")
 _NEVER_RUN = re.compile(
     r"(^|/)(assets|cases|references|templates|examples|fixtures|tests?)/|(^|/)(conf)?test[_.]"
+    r"|^(noxfile|setup|docs/conf)\.py$"
 )
 _OTHER_SYSTEMS = {"open", "osascript", "pbcopy", "gtimeout", "taskkill", "powershell", "cmd"}
 _CHECKED_FOR = re.compile(r"! *(?:command -v|which) +([A-Za-z][\w.+-]*)")
@@ -124,7 +126,9 @@ def _imports(tree: ast.AST) -> Iterator[tuple[str, int]]:
 
 def _is_optional(node: ast.AST) -> bool:
     if isinstance(node, ast.If):
-        return _name(node.test) == "TYPE_CHECKING"
+        return any(_name(part) in _CONDITIONS for part in ast.walk(node.test))
+    if isinstance(node, ast.With):
+        return any(_name(part) in _CATCHING for item in node.items for part in ast.walk(item))
     for handler in node.handlers if isinstance(node, ast.Try) else ():
         if not handler.type or any(_name(part) in _CATCHING for part in ast.walk(handler.type)):
             return not any(
@@ -134,13 +138,22 @@ def _is_optional(node: ast.AST) -> bool:
 
 
 def _programs(tree: ast.AST) -> Iterator[tuple[str, int]]:
-    for node in ast.walk(tree):
+    for node in _unguarded(tree):
         match node:
             case ast.Call(
                 func=ast.Attribute(value=ast.Name(id="subprocess"), attr=function),
                 args=[ast.List(elts=[ast.Constant(value=str(program)), *_]), *_],
             ) if function in _RUNNERS and re.fullmatch(r"[\w.+-]+", program):
                 yield program, node.lineno
+
+
+def _unguarded(tree: ast.AST) -> Iterator[ast.AST]:
+    """All but what runs only `if shutil.which(...)`."""
+    pending = [tree]
+    while pending:
+        yield (node := pending.pop())
+        is_guard = isinstance(node, ast.If) and _name(getattr(node.test, "func", node)) == "which"
+        pending += getattr(node, "orelse", ()) if is_guard else ast.iter_child_nodes(node)
 
 
 def _name(node: ast.AST) -> str:

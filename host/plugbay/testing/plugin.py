@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from plugbay.authoring.playing import Stage
 
 _TRACKS = "local", "cloud"
-_MARKS = "plugin.json", "SKILL.md", ".claude-plugin", ".codex-plugin"
 _WORKSHOP = pytest.StashKey[Any]()  # Imported at first use, so other projects' runs start quickly.
 _BENCH = pytest.StashKey[Bench]()
 
@@ -35,7 +35,8 @@ def pytest_configure(config: pytest.Config) -> None:
 def plugbay(request: pytest.FixtureRequest) -> Iterator[Bench]:
     """The package under test on a sandboxed host, once for each track."""
     given = request.config.getoption("plugbay_package")
-    around = (folder for folder in request.path.parents if _is_package(folder))
+    above, cases = request.path.parents, _cases()
+    around = chain(filter(cases.is_package, above), filter(cases.holds_skills, above[:2]))
     root = (request.config.invocation_params.dir / given).resolve() if given else next(around, None)
     if root is None:
         pytest.fail("No package lies around this test. Name one with --plugbay-package.", False)
@@ -44,9 +45,18 @@ def plugbay(request: pytest.FixtureRequest) -> Iterator[Bench]:
     bench.close()
 
 
+def pytest_ignore_collect(collection_path: Path) -> bool | None:
+    """What a package wrote is kept among its cases, and must never be run as a test."""
+    if "cases" not in collection_path.parts or not (home := _cases().owner(collection_path)):
+        return None
+    if collection_path.is_dir():
+        return collection_path == home / "cases" / _cases().DATA or None
+    return not _cases().is_case(collection_path, home) or None
+
+
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    is_case = file_path.suffix.lower() == ".json" and file_path.parent.name == "cases"
-    if is_case and _is_package(file_path.parents[1]):
+    home = _cases().owner(file_path) if "cases" in file_path.parts else None
+    if home and _cases().is_case(file_path, home):
         return _CaseFile.from_parent(parent, path=file_path)
     return None
 
@@ -60,13 +70,10 @@ class _Case(pytest.Item):
     def runtest(self) -> None:
         from plugbay.authoring import cases, playing
 
-        _, stage = _fresh(self.config, self.path.parents[1], self.name)
-        steps = cases.load(self.path, stage.package["tools"])
-        for number, step in enumerate(steps, 1):
-            if problems := playing.unmet(step, played := stage.play(step)):
-                where = [f"call {number} of {len(steps)}"] * (len(steps) > 1)
-                lines = *problems, *where, *playing.evidence(played.receipt)
-                pytest.fail(visible("\n".join(lines)), False)
+        root = cases.owner(self.path) or self.path.parent
+        _, stage = _fresh(self.config, root, self.name)
+        if problem := playing.failure(stage, self.path, root):
+            pytest.fail(visible(problem), False)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         error = excinfo.value
@@ -98,8 +105,10 @@ def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> Non
         terminalreporter.write_line(visible(config.stash[_WORKSHOP].coverage()))
 
 
-def _is_package(folder: Path) -> bool:
-    return any((folder / mark).exists() for mark in _MARKS)
+def _cases() -> Any:
+    from plugbay.authoring import cases
+
+    return cases
 
 
 def _fresh(config: pytest.Config, root: Path, track: str) -> tuple[Host, "Stage"]:
