@@ -60,7 +60,8 @@ class _Gateway:
         """A model call. As plain ASGI, it keeps its place among the streams until it has ended."""
         request = Request(scope, receive)
         allowance = self._allowances[(await self._identify(request)).name]
-        with allowance.stream(), contextlib.suppress(ClientDisconnect):
+        # Only a shutdown cancels this task, and uvicorn would log that as a crash.
+        with allowance.stream(), contextlib.suppress(ClientDisconnect, asyncio.CancelledError):
             body = await self._read(request)
             call = await asyncio.to_thread(self._admit, _token(request), body)
             if not await call.stream(receive, send):

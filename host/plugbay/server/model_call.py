@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import logging
+import re
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -92,6 +93,8 @@ class ModelCall:
         if cause == "context_overflow":
             message = f"the conversation does not fit in the context of {self._name}"
             return ModelError("context_overflow", message)
+        if status := re.search(r"\bHTTP [45][0-9][0-9]\b", str(error)):
+            cause += f", {status[0]}"
         _log.warning("%s failed for %s: %s", self._name, self._account, cause)
         message = f"{self._name} failed behind the gateway ({cause}), and nothing was charged"
         return ModelError("model_failed", message, "Try again, or tell its administrator.")
