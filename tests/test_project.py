@@ -37,6 +37,7 @@ def test_every_error_code_is_documented():
         path.read_text()
         for root in ("abi", "host", "plugins")
         for path in (ROOT / root).rglob("*.py")
+        if path.name not in ("starters.py", "witness.py")  # Theirs are a package's own codes.
     )
     raising = r'(?:Error|Ended|Ending|cancelled|check)\(\s*"([a-z]+_?[a-z_]*)",|code="([a-z_]+)"'
     codes = {a or b for source in sources for a, b in re.findall(raising, source)}

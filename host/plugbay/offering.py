@@ -1,36 +1,55 @@
-"""A tool's name and schema in the form that models take."""
+"""A tool's name and schemas in the form that models and MCP clients take."""
 
 import hashlib
 import re
 from typing import Any
 
+import orjson
+
 from plugbay.packages.model import Tool
+
+_WORD = r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*"
+_REVERSIBLE = re.compile(rf"{_WORD}/{_WORD}(\.{_WORD})*")
+
+_RESERVED = "plugbay__call", "plugbay__read", "plugbay__receipt", "plugbay__run"
 
 
 def plain_name(name: str) -> str:
-    """Most models take only 64 letters, digits, hyphens and underscores."""
-    plain = name.replace("/", "__")
-    if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", plain) and "__" not in name:
+    """Most models take only 64 letters, digits, hyphens and underscores. No two may collide."""
+    plain = re.sub("[/.]", "__", name)
+    if len(plain) <= 64 and _REVERSIBLE.fullmatch(name) and plain not in _RESERVED:
         return plain
-    mark = hashlib.sha256(name.encode()).hexdigest()[:6]
-    return f"{re.sub('[^A-Za-z0-9_-]', '_', plain)[:57]}_{mark}"
+    mark = hashlib.sha256(name.encode()).hexdigest()[:12]
+    return f"{re.sub('[^A-Za-z0-9_-]', '_', plain)[:49]}___{mark}"
 
 
 def input_with_records(tool: Tool) -> tuple[dict[str, Any], str | None]:
     """Its input schema, with a property for its records, and that property's name."""
-    schema: dict[str, Any] = (tool.input if isinstance(tool.input, dict) else {}) | {
-        "type": "object"
-    }
+    schema = for_any_client(_as_object(tool.input) | {"type": "object"})
     if tool.records is None:
         return schema, None
     properties, key = schema.get("properties", {}), "records"
     while key in properties:
         key += "_"
-    records = {"type": "array", "items": embedded(tool.records, "records")}
+    records = {"type": "array", "items": embedded(tool.records)}
     return schema | {"properties": properties | {key: records}}, key
 
 
-def embedded(schema: Any, name: str) -> Any:
+def for_any_client(schema: dict[str, Any]) -> dict[str, Any]:
+    """MCP's handshake protocol has no `true` or `false` for a field's schema."""
+    fields = {name: _as_object(part) for name, part in schema.get("properties", {}).items()}
+    return schema | {"properties": fields} if fields else schema
+
+
+def _as_object(schema: Any) -> dict[str, Any]:
+    if isinstance(schema, dict):
+        return schema
+    return {"not": {}} if schema is False else {}
+
+
+def embedded(schema: Any) -> Any:
     """With an id of its own, its references still count from its own top."""
-    has_references = isinstance(schema, dict) and "'$ref'" in repr(schema)
-    return {"$id": f"urn:plugbay:{name}", **schema} if has_references else schema
+    text = orjson.dumps(schema)
+    if b'"$ref"' not in text and b'"$schema"' not in text:
+        return schema
+    return {"$id": f"urn:plugbay:{hashlib.sha256(text).hexdigest()[:16]}", **schema}

@@ -12,13 +12,14 @@ from typing import Any
 
 from plugbay import Document, Host, Package, Permissions, PlugbayError, Receipt, Status, Validator
 from plugbay.bridge import schemas
+from plugbay.bridge.chats import Chats
 from plugbay_abi.limits import MIB
 
 Emit = Callable[[str, dict[str, Any]], None]
 
 _INLINE_BYTES = MIB  # of all of one receipt's documents
 _WHOLE_BYTES = 256 * MIB
-_WHOLE_NUMBERS = ("limit", "step")
+_WHOLE_NUMBERS = ("limit", "step", "max_turns")
 
 
 class Methods:
@@ -26,6 +27,7 @@ class Methods:
 
     def __init__(self, host: Host) -> None:
         self.host = host
+        self._chats = Chats(host)
 
     def request(self, method: str, params: dict[str, Any], emit: Emit | None = None) -> Any:
         if method not in schemas.METHODS:
@@ -36,6 +38,10 @@ class Methods:
             params = {"protocol": params["protocol"]}
         params = {k: int(v) if k in _WHOLE_NUMBERS else v for k, v in params.items()}
         emit = emit if params.pop("events", False) else None
+        if method.startswith("chat."):
+            if "files" in params:
+                params["files"] = self._files(params["files"], params)
+            return to_json(self._chats.request(method.removeprefix("chat."), params, emit))
         if special := getattr(self, "_" + method.replace(".", "_"), None):
             return to_json(special(emit, **params))
         return to_json(operator.attrgetter(method)(self.host)(**params))

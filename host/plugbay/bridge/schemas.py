@@ -73,6 +73,22 @@ _INSTALLING = _object(
     unattended=_FLAG,
     events=_FLAG,
 ) | {"oneOf": [{"required": ["path"]}, {"required": ["archive"]}]}
+_CHAT = {"conversation": _TEXT}
+_CHATTING = {
+    **_ACCOUNT,
+    "model": _TEXT,
+    "system": _TEXT,
+    "only": _TEXTS,
+    "max_turns": _COUNT,
+    "events": _FLAG,
+}
+_TURN = _open(
+    status={"enum": ["completed", "waiting", "stopped", "failed"]},
+    text=_TEXT,
+    pending=_or_null(_RECEIPT),
+    error=_or_null(_ERROR),
+    unsent=_TEXTS,
+)
 
 
 class Method(NamedTuple):
@@ -123,6 +139,19 @@ METHODS = {
         _object(**_SCOPE, package=_TEXT, status=_TEXT, limit=_COUNT | {"maximum": 10_000}),
         _array(_open(id=_TEXT, tool=_TEXT, status=_TEXT, time=_TEXT)),
     ),
+    "chat.send": Method(_object({**_CHAT, "text": _TEXT}, files=_FILES, **_CHATTING), _TURN),
+    "chat.answer": Method(
+        _object({**_CHAT, **_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_CHATTING), _TURN
+    ),
+    "chat.resume": Method(_object(_CHAT, **_CHATTING), _TURN),
+    "chat.steer": Method(_object({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
+    "chat.follow_up": Method(_object({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
+    "chat.messages": Method(_object(_CHAT, **_ACCOUNT), _array(_open(role=_TEXT, text=_TEXT))),
+    "chat.remove": Method(_object(_CHAT, **_ACCOUNT), _FLAG),
+    "chat.list": Method(
+        _object(**_ACCOUNT, limit=_COUNT | {"maximum": 10_000}),
+        _array(_open(id=_TEXT, title=_TEXT, time=_TEXT)),
+    ),
     "grants.give": Method(_object({"ref": _TEXT}, names=_TEXTS, unattended=_FLAG), _PACKAGE),
     "grants.revoke": Method(_object({"ref": _TEXT}, names=_TEXTS), _array(_PACKAGE)),
     "secrets.set": Method(
@@ -145,6 +174,7 @@ EVENTS = {
     "progress": _open(**_REQUEST, done={"type": "number"}, total=True, message=_TEXT),
     "output": _open(**_REQUEST, stream={"enum": ["stdout", "stderr"]}, base64=_BYTES),
     "step": _open(**_REQUEST, text=_TEXT),
+    "chat": _open(**_REQUEST, kind=_TEXT, text=_TEXT, call=True, call_status=_or_null(_TEXT)),
     "chunk": _open(**_REQUEST, base64=_BYTES),
 }
 

@@ -28,6 +28,7 @@ class Served:
 
     async def tools(self) -> list[types.Tool]:
         tools = await self.host.tools()
+        tools.pop("plugbay/attach", None)
         tools.pop("plugbay/tools", None)  # MCP has its own list, with other names.
         self._offers = catalog.offers({n: tool for n, tool in tools.items() if self._has(n)})
         return [offer.listed for offer in self._offers.values()] + catalog.own_tools()

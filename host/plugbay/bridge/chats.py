@@ -1,0 +1,35 @@
+"""The bridge's `chat.*` methods."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import plugbay
+from plugbay import Host
+
+_OPTIONS = "account", "model", "system", "only", "max_turns"
+_KEPT = 64
+
+
+class Chats:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+        # So that a run does not read its whole history again.
+        @functools.lru_cache(_KEPT)
+        def opened(id: str, /, **options: Any) -> "plugbay.Conversation":
+            return plugbay.Conversation(host, id, **options)
+
+        self._opened = opened
+
+    def request(self, verb: str, params: dict[str, Any], emit: Callable[..., None] | None) -> Any:
+        if verb == "list":
+            return plugbay.Conversation.all(self._host, **params)
+        options = {name: params.pop(name) for name in _OPTIONS if name in params}
+        if "only" in options:
+            options["only"] = tuple(options["only"])
+        conversation = self._opened(params.pop("conversation"), **options)
+        if emit:
+            params["on_event"] = lambda event: emit("chat", event.to_json())
+        member = getattr(conversation, verb)
+        return member(**params) if callable(member) else member
