@@ -10,6 +10,7 @@ from typing import Any
 from plugbay import PlugbayError, Status, Validator
 from plugbay.authoring import comparing
 from plugbay.records import read_records
+from plugbay.validation.shapes import closed
 from plugbay_abi import limits, values
 
 FOLDER, DATA = "cases", "files"
@@ -17,19 +18,15 @@ FOLDER, DATA = "cases", "files"
 Json = dict[str, Any]
 
 
-def _object(**properties: Any) -> Json:
-    return {"type": "object", "properties": properties, "additionalProperties": False}
-
-
 _TEXT, _OBJECT = {"type": "string"}, {"type": "object"}
 _OBJECTS = {"type": "array", "items": _OBJECT}
-_DOCUMENT = _object(name=_TEXT, file=_TEXT, text=_TEXT) | {
+_DOCUMENT = closed(name=_TEXT, file=_TEXT, text=_TEXT) | {
     "type": ["string", "object"],
     "required": ["name"],
     "minProperties": 2,
     "maxProperties": 2,
 }
-_EXPECT = _object(
+_EXPECT = closed(
     status={"enum": [status.value for status in Status]},
     value=True,
     error=_TEXT,
@@ -45,14 +42,14 @@ _EITHER = {
     "approve": {"type": "boolean"},
     "expect": _EXPECT,
 }
-_CALL = _object(
+_CALL = closed(
     tool=_TEXT,
     arguments=_OBJECT,
     records=_OBJECTS | {"type": ["array", "string"]},
     answers=_OBJECTS,
     **_EITHER,
 ) | {"required": ["tool"]}
-_RUN = _object(
+_RUN = closed(
     script=_TEXT, skill=_TEXT, args={"type": "array", "items": _TEXT}, stdin=_TEXT, **_EITHER
 )
 

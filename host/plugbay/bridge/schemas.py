@@ -3,16 +3,11 @@
 from typing import Any, NamedTuple
 
 from plugbay.calls import Status
+from plugbay.validation.shapes import closed
 
 PROTOCOL = 1
 
 _Schema = dict[str, Any]
-
-
-def _object(required: _Schema | None = None, /, **optional: Any) -> _Schema:
-    properties = (required or {}) | optional
-    closed = {"type": "object", "additionalProperties": False}
-    return closed | {"properties": properties, "required": list(required or ())}
 
 
 def _open(**properties: Any) -> _Schema:
@@ -38,8 +33,8 @@ _SCOPE = {"track": {"enum": ["local", "cloud"]}, **_ACCOUNT}
 _WITHIN = {**_SCOPE, "conversation": _TEXT}
 _ID = {"call_id": _TEXT}
 _CALLING = {**_WITHIN, **_ID, "timeout": {"type": "number", "exclusiveMinimum": 0}, "events": _FLAG}
-_FILE = _object({"name": _TEXT, "base64": _BYTES}, mode=_COUNT | {"maximum": 0o777})
-_EARLIER = _object({**_ID, "name": _TEXT})
+_FILE = closed({"name": _TEXT, "base64": _BYTES}, mode=_COUNT | {"maximum": 0o777})
+_EARLIER = closed({**_ID, "name": _TEXT})
 _FILES = _array({"if": {"required": ["call_id"]}, "then": _EARLIER, "else": _FILE})
 _ERROR = _open(code=_TEXT, message=_TEXT, hint=_TEXT)
 _VIEW = _open(kind={"enum": ["form", "table"]}, title=_TEXT, schema={"type": "object"})
@@ -63,7 +58,7 @@ _TOOL = _open(description=_TEXT, risk=_TEXT, input=True, output=True, records=Tr
 _PACKAGE = _open(ref=_TEXT, name=_TEXT, digest=_TEXT, asks=_TEXTS, granted=_TEXTS, notes=_TEXTS)
 _PACKAGE["properties"] |= {"tools": {"additionalProperties": _TOOL}, "skills": _TEXTS}
 _FILE_GRANT = _open(handle=_TEXT, path=_TEXT, writable=_FLAG)
-_INSTALLING = _object(
+_INSTALLING = closed(
     path=_TEXT,
     archive=_FILE,
     grant=_FLAG,
@@ -98,13 +93,13 @@ class Method(NamedTuple):
 
 METHODS = {
     "initialize": Method(_open(protocol=_COUNT), _open(protocol=_COUNT, version=_TEXT)),
-    "describe": Method(_object(), {"type": "object"}),
+    "describe": Method(closed(), {"type": "object"}),
     "install": Method(_INSTALLING, _PACKAGE),
-    "packages": Method(_object(), _array(_PACKAGE)),
-    "remove": Method(_object({"ref": _TEXT}), _array(_PACKAGE)),
-    "tools": Method(_object(), {"type": "object", "additionalProperties": _TOOL}),
+    "packages": Method(closed(), _array(_PACKAGE)),
+    "remove": Method(closed({"ref": _TEXT}), _array(_PACKAGE)),
+    "tools": Method(closed(), {"type": "object", "additionalProperties": _TOOL}),
     "call": Method(
-        _object(
+        closed(
             {"tool": _TEXT},
             arguments=_JSON_OBJECT,
             records={"type": "array"},
@@ -114,7 +109,7 @@ METHODS = {
         _RECEIPT,
     ),
     "run": Method(
-        _object(
+        closed(
             {"skill": _TEXT, "script": _TEXT},
             args={"type": "array"},
             files=_FILES,
@@ -124,50 +119,50 @@ METHODS = {
         ),
         _RECEIPT,
     ),
-    "answer": Method(_object({**_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_WITHIN), _RECEIPT),
-    "receipt": Method(_object(_ID, **_WITHIN), _or_null(_RECEIPT)),
-    "pending": Method(_object(**_WITHIN), _array(_RECEIPT)),
+    "answer": Method(closed({**_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_WITHIN), _RECEIPT),
+    "receipt": Method(closed(_ID, **_WITHIN), _or_null(_RECEIPT)),
+    "pending": Method(closed(**_WITHIN), _array(_RECEIPT)),
     "document": Method(
-        _object({**_ID, "name": _TEXT}, events=_FLAG, **_SCOPE), _open(base64=_or_null(_BYTES))
+        closed({**_ID, "name": _TEXT}, events=_FLAG, **_SCOPE), _open(base64=_or_null(_BYTES))
     ),
-    "store": Method(_object({"ref": _TEXT}, **_SCOPE), {"type": "object"}),
-    "cancel": Method(_object(_ID, **_WITHIN), _FLAG),
-    "stop": Method(_object(**_WITHIN), _NOTHING),
-    "new_epoch": Method(_object(**_ACCOUNT), _COUNT),
-    "epoch": Method(_object(**_ACCOUNT), _COUNT),
+    "store": Method(closed({"ref": _TEXT}, **_SCOPE), {"type": "object"}),
+    "cancel": Method(closed(_ID, **_WITHIN), _FLAG),
+    "stop": Method(closed(**_WITHIN), _NOTHING),
+    "new_epoch": Method(closed(**_ACCOUNT), _COUNT),
+    "epoch": Method(closed(**_ACCOUNT), _COUNT),
     "journal.list": Method(
-        _object(**_SCOPE, package=_TEXT, status=_TEXT, limit=_COUNT | {"maximum": 10_000}),
+        closed(**_SCOPE, package=_TEXT, status=_TEXT, limit=_COUNT | {"maximum": 10_000}),
         _array(_open(id=_TEXT, tool=_TEXT, status=_TEXT, time=_TEXT)),
     ),
-    "chat.send": Method(_object({**_CHAT, "text": _TEXT}, files=_FILES, **_CHATTING), _TURN),
+    "chat.send": Method(closed({**_CHAT, "text": _TEXT}, files=_FILES, **_CHATTING), _TURN),
     "chat.answer": Method(
-        _object({**_CHAT, **_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_CHATTING), _TURN
+        closed({**_CHAT, **_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_CHATTING), _TURN
     ),
-    "chat.resume": Method(_object(_CHAT, **_CHATTING), _TURN),
-    "chat.steer": Method(_object({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
-    "chat.follow_up": Method(_object({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
-    "chat.messages": Method(_object(_CHAT, **_ACCOUNT), _array(_open(role=_TEXT, text=_TEXT))),
-    "chat.remove": Method(_object(_CHAT, **_ACCOUNT), _FLAG),
+    "chat.resume": Method(closed(_CHAT, **_CHATTING), _TURN),
+    "chat.steer": Method(closed({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
+    "chat.follow_up": Method(closed({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
+    "chat.messages": Method(closed(_CHAT, **_ACCOUNT), _array(_open(role=_TEXT, text=_TEXT))),
+    "chat.remove": Method(closed(_CHAT, **_ACCOUNT), _FLAG),
     "chat.list": Method(
-        _object(**_ACCOUNT, limit=_COUNT | {"maximum": 10_000}),
+        closed(**_ACCOUNT, limit=_COUNT | {"maximum": 10_000}),
         _array(_open(id=_TEXT, title=_TEXT, time=_TEXT)),
     ),
-    "grants.give": Method(_object({"ref": _TEXT}, names=_TEXTS, unattended=_FLAG), _PACKAGE),
-    "grants.revoke": Method(_object({"ref": _TEXT}, names=_TEXTS), _array(_PACKAGE)),
+    "grants.give": Method(closed({"ref": _TEXT}, names=_TEXTS, unattended=_FLAG), _PACKAGE),
+    "grants.revoke": Method(closed({"ref": _TEXT}, names=_TEXTS), _array(_PACKAGE)),
     "secrets.set": Method(
-        _object({"package": _TEXT, "name": _TEXT, "value": _TEXT}, **_ACCOUNT), _NOTHING
+        closed({"package": _TEXT, "name": _TEXT, "value": _TEXT}, **_ACCOUNT), _NOTHING
     ),
-    "secrets.list": Method(_object(**_ACCOUNT), _array(_open(package=_TEXT, name=_TEXT))),
-    "secrets.remove": Method(_object({"package": _TEXT, "name": _TEXT}, **_ACCOUNT), _FLAG),
+    "secrets.list": Method(closed(**_ACCOUNT), _array(_open(package=_TEXT, name=_TEXT))),
+    "secrets.remove": Method(closed({"package": _TEXT, "name": _TEXT}, **_ACCOUNT), _FLAG),
     "files.allow": Method(
-        _object({"path": _TEXT}, always=_FLAG, writable=_FLAG, **_WITHIN), _FILE_GRANT
+        closed({"path": _TEXT}, always=_FLAG, writable=_FLAG, **_WITHIN), _FILE_GRANT
     ),
-    "files.list": Method(_object(**_ACCOUNT), _array(_FILE_GRANT)),
-    "files.revoke": Method(_object({"handle": _TEXT}, **_ACCOUNT), _FLAG),
-    "publishers.list": Method(_object(), {"type": "object", "additionalProperties": _TEXT}),
-    "publishers.trust": Method(_object({"name": _TEXT, "key": _TEXT}), _NOTHING),
-    "publishers.remove": Method(_object({"name_or_key": _TEXT}), _FLAG),
-    "publishers.require": Method(_object({"required": _FLAG}), _NOTHING),
+    "files.list": Method(closed(**_ACCOUNT), _array(_FILE_GRANT)),
+    "files.revoke": Method(closed({"handle": _TEXT}, **_ACCOUNT), _FLAG),
+    "publishers.list": Method(closed(), {"type": "object", "additionalProperties": _TEXT}),
+    "publishers.trust": Method(closed({"name": _TEXT, "key": _TEXT}), _NOTHING),
+    "publishers.remove": Method(closed({"name_or_key": _TEXT}), _FLAG),
+    "publishers.require": Method(closed({"required": _FLAG}), _NOTHING),
 }
 _REQUEST = {"request": {"type": ["string", "integer"]}}
 EVENTS = {

@@ -16,6 +16,7 @@ from plugbay.loop import results
 from plugbay.loop.history import History
 from plugbay.models import Message, ModelTool, ToolCall, estimate_tokens
 from plugbay.validation import Validator
+from plugbay.validation.shapes import closed
 from plugbay_abi import values
 from plugbay_abi.limits import VALUE_BYTES
 
@@ -27,26 +28,16 @@ _TEXT = {"type": "string"}
 _NAMED = _TEXT | {"description": "The name of an attached file, or of an earlier call's document."}
 
 
-def _object(required: list[str], **properties: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": required,
-        "additionalProperties": False,
-    }
-
-
 _FILES = {
     "type": "array",
-    "items": {"anyOf": [_NAMED, _object(["name", "text"], name=_TEXT, text=_TEXT)]},
+    "items": {"anyOf": [_NAMED, closed({"name": _TEXT, "text": _TEXT})]},
 }
 _OWN = [
     ModelTool(
         _CALL,
         "Call another tool with input files, or with records from a CSV, xlsx or JSON file.",
-        _object(
-            ["tool"],
-            tool=_TEXT,
+        closed(
+            {"tool": _TEXT},
             arguments={"type": "object"},
             documents=_FILES,
             records_file=_NAMED,
@@ -55,10 +46,8 @@ _OWN = [
     ModelTool(
         _RUN,
         "Run a skill's script in a sandbox, among copies of `files`. Read the skill first.",
-        _object(
-            ["skill", "script"],
-            skill=_TEXT,
-            script=_TEXT,
+        closed(
+            {"skill": _TEXT, "script": _TEXT},
             args={"type": "array", "items": _TEXT},
             stdin=_TEXT,
             files=_FILES,
@@ -67,7 +56,7 @@ _OWN = [
     ModelTool(
         _READ,
         "Read the text of a `document`, or the whole `result` of a call that was cut short.",
-        _object([], document=_NAMED, result=_TEXT, start={"type": "integer", "minimum": 0}),
+        closed(document=_NAMED, result=_TEXT, start={"type": "integer", "minimum": 0}),
     ),
 ]
 _VALIDATORS = {tool.name: Validator(tool.schema) for tool in _OWN}

@@ -1,12 +1,12 @@
 """Checking what a worker sends. A worker is package code, so nothing it says is trusted."""
 
 import functools
-from typing import Any
 
 import orjson
 
 from plugbay.calls import Ended
 from plugbay.validation import Validator
+from plugbay.validation.shapes import closed
 from plugbay_abi import ABI, limits
 from plugbay_abi.wire import MAX_HEAD_BYTES, Head
 
@@ -18,46 +18,37 @@ _TEXTS = {"type": "array", "items": _TEXT}
 _NAMES = {"type": "array", "items": _KEY, "maxItems": limits.PRELOADS}
 
 
-def _object(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": required | optional,
-        "required": list(required),
-        "additionalProperties": False,
-    }
-
-
 _HEADS = {
-    "ready": _object({"abi": {"const": ABI}}),
-    "records": _object({}),
-    "chunk": _object({}),
-    "debug": _object({}),
-    "document": _object(
+    "ready": closed({"abi": {"const": ABI}}),
+    "records": closed({}),
+    "chunk": closed({}),
+    "debug": closed({}),
+    "document": closed(
         {"name": _TEXT, "media_type": {"type": ["string", "null"], "pattern": "^[ -~]{3,200}$"}}
     ),
-    "progress": _object(
+    "progress": closed(
         {
             "done": {"type": "number"},
             "total": {"type": ["number", "null"]},
             "message": {"type": "string", "maxLength": 500},
         }
     ),
-    "get": _object({"key": _KEY}),
-    "put": _object({"key": _KEY}),
-    "secret": _object({"name": _KEY}),
-    "keys": _object({"prefix": _KEY}),
-    "exit": _object(
+    "get": closed({"key": _KEY}),
+    "put": closed({"key": _KEY}),
+    "secret": closed({"name": _KEY}),
+    "keys": closed({"prefix": _KEY}),
+    "exit": closed(
         {"code": {"type": "integer", "minimum": -64, "maximum": 255}},
         modules=_NAMES,
         sources=_NAMES,
         retire={"const": True},
     )
     | {"dependentRequired": {"modules": ["sources"]}},
-    "preloaded": _object({"refused": {"type": ["string", "null"], "maxLength": 1024}}),
-    "end": _object(
+    "preloaded": closed({"refused": {"type": ["string", "null"], "maxLength": 1024}}),
+    "end": closed(
         {},
-        error=_object({"code": _TEXT, "message": _TEXT, "hint": _TEXT, "traceback": _TEXT}),
-        partial=_object({"message": _TEXT, "done": _TEXTS, "undone": _TEXTS}),
+        error=closed({"code": _TEXT, "message": _TEXT, "hint": _TEXT, "traceback": _TEXT}),
+        partial=closed({"message": _TEXT, "done": _TEXTS, "undone": _TEXTS}),
         view={"const": True},
         logged={"const": True},
         retire={"const": True},

@@ -5,6 +5,7 @@ from typing import Any
 from plugbay.models import Message, ModelTool, Prompt
 from plugbay.server.refusals import RequestError
 from plugbay.validation import Validator
+from plugbay.validation.shapes import closed
 from plugbay_abi import values
 
 VERSION = 1
@@ -12,58 +13,49 @@ _TEXT, _INTEGER, _BOOLEAN = {"type": "string"}, {"type": "integer"}, {"type": "b
 _OPAQUE = {"type": ["object", "null"], "description": "A provider's own. Send it back unchanged."}
 
 
-def _object(required: dict[str, Any], **optional: Any) -> dict[str, Any]:
-    return {
-        "type": "object",
-        "properties": required | optional,
-        "required": list(required),
-        "additionalProperties": False,
-    }
-
-
 def _array(items: dict[str, Any]) -> dict[str, Any]:
     return {"type": "array", "items": items}
 
 
 _RAW = _TEXT | {"description": "The model's own text, which may not be JSON."}
-_MESSAGE = _object(
+_MESSAGE = closed(
     {"role": {"enum": ["user", "assistant", "tool"]}},
     text=_TEXT,
-    calls=_array(_object({"name": _TEXT, "arguments": _RAW}, id=_TEXT, opaque=_OPAQUE)),
+    calls=_array(closed({"name": _TEXT, "arguments": _RAW}, id=_TEXT, opaque=_OPAQUE)),
     call_id=_TEXT,
     is_error=_BOOLEAN,
     opaque=_OPAQUE,
 )
 SCHEMAS = {
-    "Admission": _object(
+    "Admission": closed(
         {
             "version": {"const": VERSION},
             "account": _TEXT,
             "organisation": _TEXT,
             "balance": _INTEGER,
-            "models": _array(_object({"name": _TEXT, "context_tokens": _INTEGER})),
+            "models": _array(closed({"name": _TEXT, "context_tokens": _INTEGER})),
         }
     ),
-    "ModelCall": _object(
+    "ModelCall": closed(
         {
             "id": _TEXT | {"pattern": "^[!-~]+$", "maxLength": 256},
             "model": _TEXT,
             "messages": _array(_MESSAGE) | {"minItems": 1},
         },
         system=_TEXT,
-        tools=_array(_object({"name": _TEXT, "description": _TEXT, "schema": {"type": "object"}})),
+        tools=_array(closed({"name": _TEXT, "description": _TEXT, "schema": {"type": "object"}})),
     ),
-    "Text": _object({"text": _TEXT}),
-    "Reply": _object(
+    "Text": closed({"text": _TEXT}),
+    "Reply": closed(
         {
             "message": _MESSAGE,
             "is_cut": _BOOLEAN,
-            "usage": _object({"input_tokens": _INTEGER, "output_tokens": _INTEGER}),
+            "usage": closed({"input_tokens": _INTEGER, "output_tokens": _INTEGER}),
             "estimated": _BOOLEAN,
             "credits": _INTEGER,
         }
     ),
-    "Error": _object({"error": _object({"code": _TEXT, "message": _TEXT, "hint": _TEXT})}),
+    "Error": closed({"error": closed({"code": _TEXT, "message": _TEXT, "hint": _TEXT})}),
 }
 _MODEL_CALL = Validator(SCHEMAS["ModelCall"])
 
