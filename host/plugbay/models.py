@@ -63,6 +63,10 @@ class Usage(NamedTuple):
     input_tokens: int
     output_tokens: int
 
+    def believed(self) -> "Usage":
+        """With 0 for a count that no call could have."""
+        return Usage(*(count if 0 < count < 2**25 else 0 for count in self))
+
 
 class Reply(NamedTuple):
     """A whole response. It `is_cut` if the model ran out of tokens or was filtered."""

@@ -7,7 +7,7 @@ import pytest
 
 import plugbay
 from plugbay import Conversation, Message, ModelError, PlugbayError, Reply, ScriptedModel, ToolCall
-from support import eventually
+from support import eventually, output_of, python
 
 
 def chat(host, *replies, id="c", **options):
@@ -207,7 +207,7 @@ def test_an_overflow_compacts_once_and_asks_again(host):
     def overflow(prompt):
         raise ModelError("context_overflow", "too long")
 
-    talk = chat(host, "z" * 999, overflow, "Summary", "Done")
+    talk = chat(host, "z" * 1999, overflow, "Summary", "Done")
     talk.send("One")
     assert talk.send("Two").text == "Done"
     assert [m.text[-7:] for m in talk.model.prompts[-1].messages] == ["Summary", "Two"]
@@ -258,6 +258,98 @@ def test_async_conversations_ask_the_approver_and_a_cancel_stops(marks, host):
             assert task.cancelled() and results(talk.blocking)[1].startswith("stopped")
 
     asyncio.run(main())
+
+
+def test_a_run_that_dies_after_an_answer_dispatches_no_more(host, marks):
+    talk = chat(host, [("pkg/risky", {"n": 1}), ("pkg/mark", {"n": 2}), ("pkg/mark", {"n": 3})])
+    dying = f"""
+        import os, plugbay
+        talk = plugbay.Conversation(plugbay.Host(), "c", model=plugbay.ScriptedModel())
+        die = lambda event: event.text == "2" and os._exit(0)
+        talk.answer({talk.send("Go").pending.id!r}, {{"approved": True}}, on_event=die)
+    """
+    output_of(python(dying))
+    assert chat(host, "Done").resume().text == "Done"
+    assert marks() == [1, 2] and results(talk)[2].startswith("not_run")
+
+
+def test_an_exception_settles_the_run_and_keeps_what_was_unsent(host, marks):
+    talk = chat(host, [("pkg/mark", {}), ("pkg/mark", {})], "Next")
+    with pytest.raises(ZeroDivisionError):
+        talk.send("Go", on_event=lambda e: e.kind == "result" and talk.follow_up("x") / 0)
+    assert results(talk)[0] == "0" and "interrupted" in results(talk)[1]
+    assert talk.send("Again").unsent == ["x"]
+
+
+@pytest.mark.parametrize("summary", ["", Reply(Message("assistant", "The"), is_cut=True), "Whole"])
+def test_a_context_smaller_than_claimed_can_always_go_on(host, marks, summary):
+    def small(prompt):
+        if sum(map(plugbay.estimate_tokens, prompt.messages)) > 3000:
+            raise ModelError("context_overflow", "too long")
+        if not prompt.tools:
+            return summary
+        return [("pkg/big", {})] * 9 if prompt.messages[-1].text == "Many" else "Fine"
+
+    talk = chat(host, *[small] * 60)
+    assert talk.send("w" * 70_000).error.code == "context_overflow"
+    assert [talk.send(text).text for text in ("Hi", "Many")] == ["Fine", "Fine"]
+    assert not talk.model.prompts[-1].messages[0].text.endswith("The")
+
+
+def test_only_covers_listing_and_reading(host, marks, skill):
+    skill({})
+    asked = [
+        ("plugbay/skills", {}),
+        ("plugbay/tools", {}),
+        ("plugbay/read_skill", {"skill": "demo"}),
+    ]
+    (narrow := chat(host, asked, "Done", only=["files"])).send("Go")
+    assert results(narrow)[0] == "There are none." and "pkg" not in results(narrow)[1]
+    assert results(narrow)[2].startswith("unknown_skill")
+    wide = Conversation(host, model=ScriptedModel(asked, "Done", context_tokens=4000))
+    wide.send("Go")
+    assert all(
+        part in text
+        for part, text in zip(("demo", "pkg__big", "Use demo"), results(wide), strict=True)
+    )
+
+
+def test_odd_replies_and_inputs_are_refused_clearly(host, tmp_path):
+    class Texting:
+        context_tokens = 10_000
+
+        async def reply(self, prompt, on_text):
+            return "text"
+
+    talk = Conversation(host, "t", model=Texting())
+    assert "not a Reply" in talk.send("Go").error.message
+    with pytest.raises(PlugbayError, match="longer than the model's"):
+        talk.send("x" * 50_000)
+    with pytest.raises(PlugbayError, match="two files are named a"):
+        talk.send("Go", files=[("a", b"1"), ("a", b"2")])
+    assert chat(host, Reply(Message("assistant", "A"), plugbay.Usage(10**20, 1))).send("Go").text
+    (tmp_path / "notes").mkdir()
+    host.files.allow(tmp_path / "notes", conversation="t")
+    assert talk.remove() and host.files.list() == []
+
+
+def test_cancelling_while_the_async_approver_waits_is_a_stop(marks, host):
+    async def main():
+        asked = asyncio.Event()
+
+        async def approve(request):
+            asked.set()
+            await asyncio.sleep(60)
+
+        async with plugbay.AsyncHost(approve=approve, discover=False) as other:
+            talk = plugbay.AsyncConversation(other, model=ScriptedModel(("pkg/risky", {})))
+            task = asyncio.create_task(talk.send("Go"))
+            await asked.wait()
+            task.cancel()
+            await asyncio.wait([task])
+
+    asyncio.run(main())
+    assert (host.pending(), marks()) == ([], [])
 
 
 def test_with_no_model_chat_says_how_to_set_one(cli, monkeypatch):

@@ -85,6 +85,10 @@ def test_the_command_waits_resumes_and_asks_on_a_terminal(cli, marks, monkeypatc
         code, screen = on_a_terminal("chat", "-c", "c", typed="More\ny\n\x04")
         assert (code, marks()) == (0, [1, 2]) and "Approve this call?" in screen
     assert (tmp_path / "out/out.txt").read_text() == "made"
+    (tmp_path / "out/out.txt").write_text("mine")
+    assert "not_saved" in cli("chat", "-c", "c", "--resume", "--out", "out", code=3).stderr
+    cli("chat", "-c", "c", "--resume", "--out", "late")
+    assert (tmp_path / "late/out.txt").read_text() == "made"
     assert "Again" in cli("chats", "c").stdout and " Go" in cli("chats").stdout
     cli("chats", "c", "--remove")
     assert "unknown_conversation" in cli("chats", "c", code=3).stderr

@@ -1,6 +1,8 @@
 """`plugbay chat` and `chats`."""
 
+import hashlib
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import plugbay
-from plugbay import PlugbayError
+from plugbay import Document, PlugbayError
 from plugbay.cli import asking, output, receipts
 from plugbay.cli.shared import Exit, account_option, can_ask, json_option, open_host, out_options
 
@@ -65,7 +67,9 @@ def chat(
     if resume and (message or files or not id_):
         raise click.UsageError("--resume takes --conversation, and no message or file.")
     host = open_host()
-    conversation = plugbay.Conversation(host, id_, only=only or None, **options)
+    conversation = plugbay.Conversation(
+        host, id_, only=(*only, *["files"] * bool(allow)) if only else None, **options
+    )
     _ = conversation.model  # So that its absence is said before anything is typed.
     for name in set(only) - {tool.partition("/")[0] for tool in host.tools()}:
         host.package(name)
@@ -75,12 +79,14 @@ def chat(
     if message is None and not resume and not os.isatty(0):
         message = sys.stdin.read(8 << 20)
     if message is not None or resume:
-        sys.exit(_EXITS[screen.run(message, files).status])
+        turn = screen.run(message, files)
+        sys.exit(Exit.HOST if screen.has_lost else _EXITS[turn.status])
     while (message := _prompt()) is not None:
         try:
             screen.run(message, files)
-        except (KeyboardInterrupt, click.Abort):
-            conversation.stop()
+        except click.Abort:
+            output.say("A new message will cancel it.", err=True)
+        except KeyboardInterrupt:
             output.say("\nStopped.", err=True, fg="red")
         files = ()
 
@@ -102,11 +108,14 @@ class _Screen:
     ) -> None:
         self._conversation = conversation
         self._out, self._overwrite, self._as_json = out, overwrite, as_json
-        self._streamed = False
+        self._streamed = self.has_lost = False
+        self._made = {document.sha256 for document in conversation.documents} if out else set()
 
     def run(self, message: str | None, files: tuple[str, ...]) -> "Turn":
         chat = self._conversation
         if message is None:
+            for document in chat.documents if self._out else ():
+                self._save(document)
             turn = chat.resume(on_event=self._show)
         else:
             turn = chat.send(message, files=files, on_event=self._show)
@@ -117,8 +126,10 @@ class _Screen:
         if self._as_json:
             output.json_line({"conversation": chat.id} | turn.to_json())
         elif pending:
-            command = f"plugbay {'answer' if pending.view else 'approve'} {pending.id}"
-            output.say(f"It waits for you: run `{command}`, then chat with --resume.", err=True)
+            whose = f" --account {shlex.quote(chat.account)}" * (chat.account != "default")
+            command = f"plugbay {'answer' if pending.view else 'approve'} {pending.id}{whose}"
+            again = f"plugbay chat -c {shlex.quote(chat.id)}{whose} --resume"
+            output.say(f"It waits for you: run `{command}`, then `{again}`.", err=True)
         elif turn.error:
             output.say(str(turn.error), err=True, fg="red")
         output.say(f"conversation {chat.id}: {turn.status}", err=True, dim=True)
@@ -143,21 +154,29 @@ class _Screen:
                 else f"  {event.text}"
             )
             output.say(
-                output.visible(said[:200], keep="") + "…" * (len(said) > 200), err=True, dim=True
-            )
-        if event.receipt and event.receipt.documents:
-            self._save(event.receipt)
-
-    def _save(self, receipt: plugbay.Receipt) -> None:
-        try:
-            if self._out:
-                receipts.save_documents(receipt, self._out, self._overwrite)
-            output.say(
-                f"  saved in {self._out}" if self._out else f"  {receipts.how_to_save(receipt)}",
+                output.visible(said[:200].replace("\n", " "), keep="") + "…" * (len(said) > 200),
                 err=True,
+                dim=True,
             )
-        except PlugbayError as error:
-            output.say(str(error), err=True, fg="red")
+        if event.receipt and event.receipt.documents and not self._out:
+            output.say(f"  {receipts.how_to_save(event.receipt)}", err=True)
+        for document in event.receipt.documents if event.receipt and self._out else ():
+            self._save(document)
+
+    def _save(self, document: Document) -> None:
+        """It replaces only what this conversation made before, which the journal still has."""
+        assert self._out is not None
+        path = self._out / document.name
+        try:
+            there = hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+            if there != document.sha256:
+                document.save(self._out, overwrite=self._overwrite or there in self._made)
+                output.say(f"  saved {path}", err=True)
+            self._made.add(document.sha256)
+        except OSError as error:
+            self.has_lost = True
+            hint = "Use --resume with another --out, or with --overwrite."
+            output.say(f"not_saved: {error}. {hint}", err=True, fg="red")
 
     def _end_line(self) -> None:
         if self._streamed:
@@ -180,7 +199,8 @@ def chats(id_: str | None, remove: bool, account: str, as_json: bool) -> None:
         if as_json:
             return output.json_line([each._asdict() for each in listed])
         rows = [
-            (f"{each.time.astimezone():%Y-%m-%d %H:%M}", each.id, each.title) for each in listed
+            (f"{each.time.astimezone():%Y-%m-%d %H:%M}", each.id, " ".join(each.title.split()))
+            for each in listed
         ]
         return output.table(("Time", "Conversation", "Began with"), rows)
     conversation = plugbay.Conversation(host, id_, account=account)

@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import partial
 from typing import Any
 
 from plugbay.async_host import AsyncHost
+from plugbay.calls import Receipt
 from plugbay.dispatch.documents import DocumentSource
 from plugbay.dispatch.inputs import Arguments
 from plugbay.loop.conversation import Conversation, OnEvent
 from plugbay.loop.events import Turn
+
+_TICK_S = 0.01
 
 
 class AsyncConversation:
@@ -39,15 +42,23 @@ class AsyncConversation:
         await asyncio.to_thread(self.blocking.stop)
 
     async def _run(self, verb: Callable[..., Turn], on_event: OnEvent) -> Turn:
-        emit, unsent = on_event and self._host._on_this_loop(on_event), []
-        while True:
-            turn = await self._in_a_thread(partial(verb, on_event=emit))
-            unsent += turn.unsent
-            pending = turn.pending
-            if not pending or (approved := await self._host._decide(pending)) is None:
-                turn.unsent[:] = unsent
-                return turn
-            verb = partial(self.blocking.answer, pending.id, {"approved": approved})
+        loop = asyncio.get_running_loop()
+
+        def decide(pending: Receipt, watch: Callable[[], None]) -> bool | None:
+            asking = asyncio.run_coroutine_threadsafe(self._host._decide(pending), loop)
+            try:
+                while not wait([asking], _TICK_S).done:
+                    watch()
+                return asking.result()
+            finally:
+                asking.cancel()
+
+        self.blocking._decide = decide
+        emit = on_event and self._host._on_this_loop(on_event)
+        try:
+            return await self._in_a_thread(partial(verb, on_event=emit))
+        finally:
+            self.blocking._decide = None
 
     async def _in_a_thread(self, run: Callable[[], Turn]) -> Turn:
         """Its own, since a run is long and must hold up no other."""

@@ -1,10 +1,12 @@
 """Choosing what to summarise when the context fills."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from plugbay.models import Message, estimate_tokens
+from plugbay.models import Message, ModelError, Reply, estimate_tokens
 
 FULL = 0.75  # of the context
+LEAST = 200  # tokens that are worth a summary
+_TRIES = 4
 SYSTEM = (
     "Summarise this conversation for the assistant who continues it. Keep what the person asked "
     "for, what was decided, what each tool did or may have done, the names of files, and what is "
@@ -13,15 +15,33 @@ SYSTEM = (
 
 
 def split(context: Sequence[Message], room: int) -> int:
-    """How many messages to summarise, or 0. The rest begins with no result, and fits `room`."""
+    """How many messages to summarise. The rest begins with no result."""
     tokens, upto = 0, 0
     for index in range(len(context) - 1, 0, -1):
         tokens += estimate_tokens(context[index])
-        if upto and tokens > room:
+        if upto and tokens > room // 4:
             break
         if context[index].role != "tool":
+            if context[-1].role == "tool" and tokens > room * FULL:
+                return len(context)  # One batch of results alone is too much.
             upto = index
     return upto
+
+
+def summary(messages: Sequence[Message], room: int, summarise: Callable[[str], Reply]) -> str:
+    """The model's or, if it gives no whole one, excerpts: a conversation must be able to go on."""
+    for _ in range(_TRIES):
+        room //= 2
+        try:
+            reply = summarise(as_text(messages, room))
+        except ModelError as error:
+            if error.code != "context_overflow":
+                raise
+        else:
+            if reply.message.text.strip() and not reply.is_cut:
+                return reply.message.text
+            break
+    return as_text(messages, room // 2)
 
 
 def as_text(messages: Sequence[Message], room: int) -> str:
@@ -42,6 +62,8 @@ def as_text(messages: Sequence[Message], room: int) -> str:
             f"[{role}] {text[: limits[role]]}" + "…" * (len(text) > limits[role])
             for role, text in lines
         )
-        if longest < 32 or estimate_tokens(Message("user", shown)) <= room:
+        if estimate_tokens(Message("user", shown)) <= room:
             return shown
+        if longest < 32:
+            return f"{shown[:room]}\n[…]\n{shown[-2 * room - 1 :]}"
         longest //= 2

@@ -3,10 +3,12 @@
 import contextlib
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
-from plugbay.calls import Document
+from plugbay.calls import Document, Receipt
 from plugbay.dispatch.documents import DocumentSource
 from plugbay.dispatch.inputs import Arguments
 from plugbay.errors import PlugbayError
@@ -17,9 +19,10 @@ from plugbay.journal.transcripts import Listed, Transcript
 from plugbay.loop.events import Event, Turn
 from plugbay.loop.history import History
 from plugbay.loop.inbox import Inbox
-from plugbay.loop.run import Run
-from plugbay.loop.toolbox import ATTACH, Toolbox
-from plugbay.models import Message, Model, ModelError
+from plugbay.loop.offers import ATTACH, Offers
+from plugbay.loop.run import Decide, Run
+from plugbay.loop.toolbox import Toolbox
+from plugbay.models import Message, Model, ModelError, estimate_tokens
 from plugbay_abi.limits import MIB
 from plugbay_abi.values import encodable
 
@@ -56,8 +59,10 @@ class Conversation:
     ) -> None:
         self.id = f"chat-{os.urandom(6).hex()}" if id is None else id
         check_name("conversation", self.id)
-        if max_turns < 1 or isinstance(only, str):
-            raise PlugbayError("invalid_option", "max_turns must be above 0, and only a list")
+        if max_turns < 1:
+            raise PlugbayError("invalid_option", "max_turns must be above 0")
+        if isinstance(only, str):
+            raise PlugbayError("invalid_option", "`only` must be a list", f"Write only=[{only!r}].")
         self.account = account
         self._host = host
         self._scope = host._core.scope(self.track, account)
@@ -65,7 +70,9 @@ class Conversation:
         self._lock_name = f"run {self._scope.prefix}{self.id}"
         self._model, self._system, self._only, self._max_turns = model, system, only, max_turns
         self._history: History | None = None
-        self._toolbox: Toolbox | None = None
+        self._offers: Offers | None = None
+        self._decide: Decide | None = None
+        self._unsent: list[str] = []
 
     @staticmethod
     def all(host: Host, *, account: str = "default", limit: int = 50) -> list[Listed]:
@@ -104,17 +111,20 @@ class Conversation:
     ) -> Turn:
         """Run until the model is done or a person is needed. A call that waited is cancelled."""
         text = _checked(text)
+        if estimate_tokens(Message("user", text)) > self.model.context_tokens:
+            message = f"the message is longer than the model's {self.model.context_tokens:,} tokens"
+            raise PlugbayError("too_large", message, "Attach it as a file.")
         with self._run(on_event) as run:
-            attached = self._host.call(ATTACH, documents=files, **self._where) if files else None
-            if attached:
-                attached.result()
-            run.settle("the run ended" if not run.history.fence else "the person wrote meanwhile")
+            attached = self._attach(files) if files else None
+            why = "the person wrote meanwhile" if run.history.fence else "the host stopped"
+            run.settle(why, quietly=True)
             given = attached.request.documents if attached else ()
             text += "".join(f"\n[attached: {each.name}, {each.size:,} bytes]" for each in given)
             places = [(each.name, attached and attached.id, "in") for each in given]
             run.history.say(Message("user", text), documents=places)
             run.history.commit()
-            return run.go()
+            turn = run.go()
+        return self._with_unsent(turn)
 
     def answer(
         self, call_id: str, answer: Arguments, *, step: int | None = None, on_event: OnEvent = None
@@ -128,14 +138,16 @@ class Conversation:
             receipt = self._host.answer(call_id, answer, step=step, **self._where)
             if not receipt.request.digest and receipt.error and receipt.error.code != "not_pending":
                 receipt.result()
-            return _continued(run)
+            turn = _continued(run)
+        return self._with_unsent(turn)
 
     def resume(self, *, on_event: OnEvent = None) -> Turn:
         """Go on after an answer given elsewhere, or ask the model again after a run ended early."""
         with self._run(on_event) as run:
             if not run.history.messages:
                 raise PlugbayError("unknown_conversation", f"there is no conversation {self.id!r}")
-            return _continued(run)
+            turn = _continued(run)
+        return self._with_unsent(turn)
 
     def steer(self, text: str) -> bool:
         """Have a run of this host read it before its next call. False if none is going on."""
@@ -150,10 +162,25 @@ class Conversation:
         self._host.stop(**self._where)
 
     def remove(self) -> bool:
-        """Erase its messages, and cancel a call that waits. The journal keeps its calls."""
+        """Erase its messages and file grants, and cancel what waits. Its calls stay recorded."""
         with self._alone():
             self.stop()
+            for grant in self._host.files.list(account=self.account):
+                if (grant.track, grant.conversation) == (self.track, self.id):
+                    self._host.files.revoke(grant.handle, account=self.account)
             return Transcript(self._scope, self.id).erase()
+
+    def _attach(self, files: Iterable[DocumentSource]) -> Receipt:
+        if isinstance(files, str | os.PathLike | Document):
+            raise PlugbayError("invalid_document", "files must be a list", "Write files=[path].")
+        names = (receipt := self._host.call(ATTACH, documents=files, **self._where)).result()
+        if twice := [name for name, count in Counter(names).items() if count > 1]:
+            raise PlugbayError("invalid_document", f"two files are named {twice[0]}", "Rename one.")
+        return receipt
+
+    def _with_unsent(self, turn: Turn) -> Turn:
+        unsent, self._unsent = self._unsent, []
+        return replace(turn, unsent=unsent)
 
     def _post(self, text: str, steers: bool) -> bool:
         inbox = _running.get((id(self._host), self._lock_name))
@@ -171,20 +198,21 @@ class Conversation:
         with self._alone() as inbox:
             if not self._history or self._history.is_stale():
                 self._history = self._read()
-            if not self._toolbox or self._toolbox.rung != host._core.fences.bell[:]:
-                self._toolbox = Toolbox(host, scope, self.id, self._only)
+            if not self._offers or self._offers.rung != host._core.fences.bell[:]:
+                self._offers = Offers(host, self._only, model.context_tokens // 2)
             yield Run(
                 host,
                 scope,
                 self.id,
                 self._history,
                 inbox,
-                self._toolbox,
+                Toolbox(host, scope, self.id, self._offers),
                 model,
                 self._system,
                 self._max_turns,
                 fence,
                 on_event,
+                self._decide or (lambda pending, watch: None),
             )
 
     @contextlib.contextmanager
@@ -194,12 +222,12 @@ class Conversation:
         with _running_lock:
             if key in _running or not locks.try_exclusive(self._lock_name):
                 message = f"the conversation {self.id!r} has a run going on"
-                raise PlugbayError("conversation_busy", message, "Steer it, or stop it first.")
+                raise PlugbayError("conversation_busy", message, "Wait for it, or stop it first.")
             inbox = _running[key] = Inbox()
         try:
             yield inbox
         finally:
-            inbox.close()
+            self._unsent += inbox.close()
             with _running_lock, contextlib.suppress(OSError, ValueError):  # The host may be closed.
                 del _running[key]
                 locks.release(self._lock_name)
@@ -210,7 +238,7 @@ def _continued(run: Run) -> Turn:
     if run.history.fence:
         run.fence = run.history.fence
     else:
-        run.settle("the host stopped")
+        run.settle("the host stopped", quietly=True)
     return run.go()
 
 

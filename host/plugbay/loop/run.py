@@ -1,5 +1,7 @@
 """One run of the loop: from a person's message or answer until the model is done, or must wait."""
 
+import contextlib
+import itertools
 import os
 import time
 from collections.abc import Callable
@@ -18,10 +20,12 @@ from plugbay.loop.events import Event, Turn
 from plugbay.loop.history import History
 from plugbay.loop.inbox import Inbox
 from plugbay.loop.toolbox import Toolbox
-from plugbay.models import Message, Model, ModelError, Prompt, Reply, ToolCall
+from plugbay.models import Message, Model, ModelError, Prompt, Reply, ToolCall, estimate_tokens
 from plugbay_abi.values import encodable
 
-_MOST_FAILURES = 5
+Decide = Callable[[Receipt, Callable[[], None]], bool | None]  # Watching for a Stop meanwhile.
+
+_MOST_FAILURES, _MOST_OVERFLOWS = 5, 3
 _POLL_S = 0.01
 
 
@@ -38,6 +42,7 @@ class Run:
     max_turns: int
     fence: list[int]  # The epoch and the count of Stops that it began under.
     emit: Callable[[Event], object] | None
+    decide: Decide
     _text = ""
 
     def go(self) -> Turn:
@@ -49,19 +54,27 @@ class Run:
             )
         except ModelError as error:
             turn = Turn("failed", error=CallError(error.code, error.message, error.hint))
+        except BaseException:  # Such as Ctrl-C.
+            with contextlib.suppress(Exception):
+                self.settle("the run was interrupted", quietly=True)
+                self.history.add({"end": "stopped"})
+                self.history.commit()
+            raise
         if not turn.pending:
             self.settle("the run was stopped" if turn.status == "stopped" else "the run ended")
         self.history.add({"end": turn.status} | ({"fence": self.fence} if turn.pending else {}))
         self.history.commit()
-        return Turn(turn.status, self._text, turn.pending, turn.error, self.inbox.close())
+        return Turn(turn.status, self._text, turn.pending, turn.error)
 
-    def settle(self, why: str) -> None:
+    def settle(self, why: str, quietly: bool = False) -> None:
         """Give each open call the result that the journal has for it, and dispatch none."""
+        emit, self.emit = self.emit, None if quietly else self.emit
         while self.history.open:
             asked = self.history.open[0]
             while (receipt := self._outcome(asked)) and receipt.status is Status.PENDING:
                 self.host.cancel(asked.id, **self._where)
             self._record(asked, receipt or PlugbayError("not_run", f"it did not run, as {why}"))
+        self.emit = emit
 
     def watch(self) -> None:
         core = self.host._core
@@ -82,6 +95,9 @@ class Run:
             if receipt.status is Status.PENDING:
                 return _waiting(receipt)
             self._record(history.open[0], receipt)
+            if receipt.error and receipt.error.code == "interrupted":
+                self.settle("the host stopped")
+            history.commit()  # It waits no longer, so a crash from here on dispatches no more.
         while True:
             while history.open and not self.inbox.steering:
                 self.watch()
@@ -113,44 +129,53 @@ class Run:
             raise Ended("too_many_turns", message, "Resume it, or raise max_turns.")
 
     def _ask(self) -> None:
-        history, toolbox = self.history, self.toolbox
-        if history.tokens + toolbox.tokens > compaction.FULL * self.model.context_tokens:
-            self._compact(self.model.context_tokens - toolbox.tokens)
-        try:
-            reply = self._reply()
-        except ModelError as error:
-            if error.code != "context_overflow" or not self._compact(history.tokens):
-                raise
-            reply = self._reply()
+        history, offers = self.history, self.toolbox.offers
+        if history.tokens + offers.tokens > compaction.FULL * self.model.context_tokens:
+            room = max(self.model.context_tokens - offers.tokens, compaction.LEAST)
+            self._compact(room, max(history.tokens // 5, compaction.LEAST))
+        for tries in itertools.count(1):
+            try:
+                reply = self._reply()
+                break
+            except ModelError as error:
+                is_full = error.code == "context_overflow" and tries <= _MOST_OVERFLOWS
+                if not is_full or not self._compact(history.tokens // tries, compaction.LEAST):
+                    raise
         calls = tuple(
             ToolCall(encodable(call.name), encodable(call.arguments), _new_id("call"), call.opaque)
             for call in reply.message.calls
         )
         self._text = encodable(reply.message.text)
-        tokens = sum(reply.usage) - toolbox.tokens if reply.usage else 0
+        tokens = sum(reply.usage.believed()) - offers.tokens if reply.usage else 0
         message = Message("assistant", self._text, calls, opaque=reply.message.opaque)
         history.say(message, tokens=tokens, is_cut=reply.is_cut)
         history.commit()
         self._tell(Event("reply", self._text))
 
     def _reply(self) -> Reply:
-        system = f"{self.toolbox.system}\n\n{self.system}".rstrip()
-        prompt = Prompt(_new_id("model"), system, tuple(self.history.context), self.toolbox.tools)
+        system = f"{self.toolbox.offers.system}\n\n{self.system}".rstrip()
+        prompt = Prompt(
+            _new_id("model"), system, tuple(self.history.context), self.toolbox.offers.tools
+        )
         return self._stream(prompt, lambda text: self._tell(Event("text", encodable(text))))
 
     def _stream(self, prompt: Prompt, on_text: Callable[[str], None]) -> Reply:
         self.host._core.home.fuse.check()
         return streaming.ask(self.model, prompt, on_text, self.watch)
 
-    def _compact(self, tokens: int) -> bool:
+    def _compact(self, room: int, least: int) -> bool:
+        """To fit about `room` tokens. False if under `least` of them could be summarised."""
         context = self.history.context
-        if not (upto := compaction.split(context, tokens // 4)):
+        head = context[: compaction.split(context, room)]
+        if sum(map(estimate_tokens, head)) < least:
             return False
-        text = compaction.as_text(context[:upto], max(tokens, self.model.context_tokens // 8) // 2)
-        prompt = Prompt(_new_id("model"), compaction.SYSTEM, [Message("user", text)], ())
-        if not (summary := encodable(self._stream(prompt, lambda _: None).message.text).strip()):
-            raise ModelError("model_failed", "the model gave no summary of the conversation")
-        self.history.add({"summary": summary, "upto": upto})
+
+        def summarise(text: str) -> Reply:
+            prompt = Prompt(_new_id("model"), compaction.SYSTEM, [Message("user", text)], ())
+            return self._stream(prompt, lambda _: None)
+
+        summary = encodable(compaction.summary(head, room, summarise))
+        self.history.add({"summary": summary, "upto": len(head)})
         self.history.commit()
         self._tell(Event("compacted", summary))
         return True
@@ -176,7 +201,13 @@ class Run:
             call.ask = "the same call may already have taken effect"
         if self.emit:
             call.on_progress = lambda report: self._tell(Event("progress", report.message, asked))
-        if (receipt := self.host._finish(call)).status is Status.PENDING:
+        receipt = self.host._finish(call)
+        if (
+            receipt.status is Status.PENDING
+            and (approved := self.decide(receipt, self.watch)) is not None
+        ):
+            receipt = self.host._finish(self.host._core.step_after(call, approved))
+        if receipt.status is Status.PENDING:
             return receipt
         self._record(asked, receipt)
         return None

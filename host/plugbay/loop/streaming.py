@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from plugbay.calls import Ended
 from plugbay.errors import PlugbayError
 from plugbay.models import Model, ModelError, Prompt, Reply
 
@@ -25,7 +26,10 @@ def ask(
     async def request() -> None:
         try:
             watch()
-            inbox.put(await model.reply(prompt, inbox.put))
+            reply = await model.reply(prompt, inbox.put)
+            inbox.put(
+                reply if isinstance(reply, Reply) else TypeError(f"not a Reply: {reply!r:.60}")
+            )
         except BaseException as error:
             inbox.put(error)
 
@@ -41,10 +45,13 @@ def ask(
                 item = inbox.get(timeout=_TICK_S)
             except queue.Empty:
                 item = ""
-            if not isinstance(item, Reply):  # A whole reply is paid for, and is kept.
+            if not isinstance(item, Reply):
                 watch()
-    except BaseException:
+    except BaseException as error:
         loop.call_soon_threadsafe(lambda: tasks[0].cancel())
+        while isinstance(error, Ended) and not inbox.empty():
+            if isinstance(item := inbox.get(), Reply):
+                return item  # It is paid for, so it is kept. The run sees the Stop next.
         raise
     if isinstance(item, Reply):
         return item

@@ -8,7 +8,7 @@ from plugbay.server.store import Charge
 
 def price(prompt: Prompt, reply: Reply) -> Charge:
     """No real call has no tokens, so a count of zero is a missing one."""
-    counted = reply.usage or Usage(0, 0)
+    counted = (reply.usage or Usage(0, 0)).believed()
     usage = Usage(
         counted.input_tokens if counted.input_tokens > 0 else _estimate_input(prompt),
         counted.output_tokens if counted.output_tokens > 0 else estimate_tokens(reply.message),
