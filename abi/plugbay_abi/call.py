@@ -67,8 +67,7 @@ class Call:
             raise ToolError(
                 "this package may not use call.store",
                 code="permission_denied",
-                hint='It needs the "store" grant: put "store": true under "permissions" in the '
-                "manifest and install with --yes, or run `plugbay grant PACKAGE store`.",
+                hint='It needs the "store" grant. To allow it, run `plugbay grant PACKAGE store`.',
             )
         return Store(self)
 

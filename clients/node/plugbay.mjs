@@ -26,7 +26,7 @@ export class Plugbay {
   #next = 1;
   #waiting = new Map();
 
-  /** On Windows, pass ["wsl", "plugbay", "bridge"]. */
+  /** `command` is an array, or a string of words that may be quoted. On Windows, pass ["wsl", "plugbay", "bridge"]. */
   static async start(command = ["plugbay", "bridge"], options = {}) {
     const host = new Plugbay(command, options);
     await host.request("initialize", { protocol: PROTOCOL }).catch(async (error) => {
@@ -36,7 +36,8 @@ export class Plugbay {
     return host;
   }
 
-  constructor([program, ...args], options) {
+  constructor(command, options) {
+    const [program, ...args] = typeof command === "string" ? words(command) : command;
     this.#child = spawn(program, args, { ...options, stdio: ["pipe", "pipe", "inherit"] });
     this.#child.stdin.on("error", () => {}); // Its exit is reported below.
     let unfinished = ""; // Not readline, which in newer versions also ends a line at U+2028.
@@ -47,7 +48,7 @@ export class Plugbay {
       for (const line of lines) this.#receive(line);
     });
     this.#closed = once(this.#child, "close").then(
-      ([code]) => this.#end(new Error(`the bridge exited with code ${code}`)),
+      ([code]) => this.#end(failure("bridge_failed", `the bridge exited with code ${code}`)),
       (error) => this.#end(error),
     );
   }
@@ -64,8 +65,11 @@ export class Plugbay {
     });
   }
 
-  /** The bytes of one of a receipt's documents. */
-  async read(receipt, { name, base64 }) {
+  /** The bytes of one of a receipt's documents, given as its entry or its name. */
+  async read(receipt, document) {
+    const entry = typeof document === "string" ? receipt.documents.find((each) => each.name === document) : document;
+    if (!entry) throw failure("unknown_call", `the call ${receipt.id} has no document ${document}`);
+    const { name, base64 } = entry;
     if (base64 !== undefined) return Buffer.from(base64, "base64");
     const chunks = [];
     const where = { call_id: receipt.id, track: receipt.track, account: receipt.account, name };
@@ -81,18 +85,37 @@ export class Plugbay {
 
   #receive(line) {
     const { id, result, error, method, params } = parse(line);
-    if (method) return this.#waiting.get(params.request)?.onEvent?.(method, params);
+    if (method) return void this.#notify(method, params);
     const waiter = this.#waiting.get(id);
     this.#waiting.delete(id);
     if (error) waiter?.reject(new PlugbayError(error));
     else waiter?.resolve(result);
   }
 
-  #end(failure) {
-    this.#failure = failure;
-    for (const { reject } of this.#waiting.values()) reject(failure);
+  async #notify(name, params) {
+    const waiter = this.#waiting.get(params.request);
+    try {
+      await waiter?.onEvent?.(name, params);
+    } catch (error) {
+      this.#waiting.delete(params.request);
+      waiter.reject(error);
+    }
+  }
+
+  #end(error) {
+    this.#failure = error;
+    for (const { reject } of this.#waiting.values()) reject(error);
     this.#waiting.clear();
   }
+}
+
+function failure(code, message) {
+  return new PlugbayError({ message, data: { code } });
+}
+
+function words(command) {
+  const found = command.match(/(?:"[^"]*"|'[^']*'|\S)+/g) ?? [];
+  return found.map((word) => word.replace(/"([^"]*)"|'([^']*)'/g, "$1$2"));
 }
 
 // An integer that a Number would round crosses as a BigInt. On the way it is a marked string.

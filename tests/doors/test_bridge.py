@@ -252,10 +252,16 @@ def test_a_home_is_managed_through_it(host, cli, tmp_path):
 
 
 def test_the_python_client_raises_the_hosts_errors_and_its_own():
-    client = plugbay.BridgeClient(shlex.join([str(COMMAND[0]), "bridge"]))
+    client = plugbay.BridgeClient([str(COMMAND[0]), "bridge"])
     assert client.request("packages", {}) == []
     with pytest.raises(plugbay.PlugbayError, match="unknown_package"):
         client.request("remove", {"ref": "absent"})
+    with pytest.raises(plugbay.PlugbayError, match='"path" and "archive"'):
+        client.request("install", {})
+    with pytest.raises(plugbay.PlugbayError, match=r"invalid_package: a\.zip is not"):
+        client.request("install", {"archive": {"name": "a.zip", "base64": "AAAA"}})
+    with pytest.raises(plugbay.PlugbayError, match='"approved": true'):
+        client.request("answer", {"call_id": "a", "answer": True})
     client.close()
     for command in ("no-such-program", shlex.join([sys.executable, "-c", "input()"])):
         with pytest.raises(plugbay.PlugbayError, match="bridge_failed"):

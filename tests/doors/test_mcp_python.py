@@ -278,6 +278,15 @@ def test_an_answer_counts_once_and_only_for_its_own_question(site, http):
         assert text(first) == "sent to ann" and again == first
 
 
+def test_a_tool_is_called_by_the_hosts_name_and_its_large_document_read(door):
+    documents = [{"name": "a", "base64": "/wA="}]
+    result = door.call(
+        "plugbay__call", tool="pkg/reverse", arguments={"times": 2**20}, documents=documents
+    )
+    (link,) = (block for block in result.content if block.type == "resource_link")
+    assert base64.b64decode(door.read(link.uri).blob) == b"\0\xff" * 2**20
+
+
 def test_only_hides_other_packages_and_an_account_other_accounts(site, tmp_path):
     source = "def a__b(): return 1\ndef c(): return 2"
     site.host.install(write_package(tmp_path / "near", source, name="near.by"))

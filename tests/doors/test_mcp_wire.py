@@ -83,6 +83,12 @@ def test_http_refuses_json_that_would_be_changed(http, post, arguments):
     assert "/params/arguments/value" in reply.json()["error"]["message"]
 
 
+def test_options_that_would_do_nothing_are_refused(cli):
+    assert "no package nope" in cli("mcp", "--only", "nope", code=3).stderr
+    for option in ("--port", "--bind", "--origin"):
+        assert f"{option} needs --http" in cli("mcp", option, "1", code=2).stderr
+
+
 def test_a_short_token_is_refused(cli, monkeypatch):
     monkeypatch.setenv("PLUGBAY_MCP_TOKEN", "short")
     assert "16 or more" in cli("mcp", "--http", "--port", "0", code=2).stderr

@@ -18,6 +18,9 @@ def locate(root: Path, package: Package | None, message: str, trace: str) -> tup
             root / (file := re.sub(r"^/.*?/packages/[0-9a-f]{64}-[^/]+/[^/]+/", "", path))
         ) and not file.startswith("/"):
             return file, int(line)
+    if server := re.match(r"(?:a tool of )?the MCP server ([\w-]+) ", message):
+        file = "mcp.json" if (root / "mcp.json").is_file() else ".mcp.json"
+        return file, _server_line(_text(root / file), server[1])
     named, _, rest = message.partition(": ")
     if not os.path.isfile(root / named):
         named, rest = next((m for m in _MANIFESTS if (root / m).is_file()), "."), message
@@ -41,6 +44,12 @@ def locate(root: Path, package: Package | None, message: str, trace: str) -> tup
     keys = (_line(rf"^{word}:", text) for word in re.findall(r"[\w-]+", rest))
     values = (_line(re.escape(each), text) for each in quoted)
     return named, next(filter(None, (*keys, *values)), 1)
+
+
+def _server_line(text: str, server: str) -> int:
+    """A hyphen in the server's name may stand for any character of its key."""
+    key = server.replace("-", '[^"]')
+    return _line(rf'"{key}"\s*:\s*\{{', text) or 1
 
 
 def _text(file: Path) -> str:

@@ -62,7 +62,7 @@ def _call(receipt: Receipt, package: Package) -> Json:
     denial = {"approve": False} if receipt.approved is False else {}
     if request.script and name not in package.tools:
         return _run(receipt, package, name) | denial
-    if name not in package.tools:
+    if name not in package.tools and name.partition(".")[0] not in package.servers:
         raise PlugbayError("invalid_case", f"{package.name} has no tool or script {name}")
     more = {"records": request.records, "answers": [each["answer"] for each in receipt.answers]}
     return {"tool": name, "arguments": arguments} | {k: v for k, v in more.items() if v} | denial

@@ -7,7 +7,7 @@ import queue
 import shlex
 import subprocess
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -20,9 +20,12 @@ class BridgeClient:
     """Starts `command`, with no shell, and makes the handshake. Threads may share it."""
 
     def __init__(
-        self, command: str, variables: Mapping[str, str] | None = None, patience_s: float = 600
+        self,
+        command: str | Sequence[str],
+        variables: Mapping[str, str] | None = None,
+        patience_s: float = 600,
     ) -> None:
-        self._command = command
+        self._command = command if isinstance(command, str) else shlex.join(map(str, command))
         self._patience_s = patience_s
         self._numbers = itertools.count(1)
         self._waiting: dict[int, queue.SimpleQueue[dict[str, Any]]] = {}
@@ -30,7 +33,7 @@ class BridgeClient:
         self._gone = False
         try:
             self._process = subprocess.Popen(
-                shlex.split(command) or [""],
+                shlex.split(self._command) or [""],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={**os.environ, **(variables or {})},

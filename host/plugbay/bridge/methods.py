@@ -20,6 +20,7 @@ Emit = Callable[[str, dict[str, Any]], None]
 _INLINE_BYTES = MIB  # of all of one receipt's documents
 _WHOLE_BYTES = 256 * MIB
 _WHOLE_NUMBERS = ("limit", "step", "max_turns")
+_ANSWER_HINT = 'Send {"approved": true} or {"approved": false}, or an object that fits the view.'
 
 
 class Methods:
@@ -33,7 +34,10 @@ class Methods:
         if method not in schemas.METHODS:
             raise PlugbayError("unknown_method", f"there is no method {method[:80]!r}")
         if violation := _validator(method).violation(params):
-            raise PlugbayError("invalid_params", str(violation), violation.hint)
+            if method == "install" and ("path" in params) == ("archive" in params):
+                raise PlugbayError("invalid_params", 'install takes one of "path" and "archive"')
+            hint = _ANSWER_HINT if violation.pointer == "/answer" else violation.hint
+            raise PlugbayError("invalid_params", str(violation), hint)
         if method == "initialize":  # A later client may send more.
             params = {"protocol": params["protocol"]}
         params = {k: int(v) if k in _WHOLE_NUMBERS else v for k, v in params.items()}

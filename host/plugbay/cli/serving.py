@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import plugbay
 from plugbay import PlugbayError
@@ -31,14 +32,19 @@ def mcp(
     """
     import asyncio
 
+    context = click.get_current_context()
+    for name in ("port", "bind", "origins"):
+        if not http and context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            raise click.UsageError(f"--{name.removesuffix('s')} needs --http.")
     try:
         from plugbay.mcp_server import handlers, served, transports
     except ModuleNotFoundError as error:
         hint = "Install Plugbay with its mcp extra: pip install '.[mcp]' in its folder."
         raise PlugbayError("missing_import", f"{error.name} is not installed", hint) from None
-    host = plugbay.AsyncHost(click.get_current_context().obj)
+    host = plugbay.AsyncHost(context.obj)
     with host.blocking:
         host.blocking.epoch(account=scope["account"])  # So that a bad name fails now.
+        _check_offered(host.blocking, only)
         server = handlers.Handlers(served.Served(host, scope, only)).server()
         if http:
             asyncio.run(transports.serve_http(server, *_listen(bind, port), list(origins)))
@@ -58,6 +64,17 @@ def bridge(schemas: bool) -> None:
         return
     requests, replies = _claim_stdio()
     Server(plugbay.Methods(open_host()), open(requests, "rb", closefd=False), replies).serve()  # noqa: SIM115
+
+
+def _check_offered(host: plugbay.Host, only: tuple[str, ...]) -> None:
+    if not only:
+        return
+    known = {package.name for package in host.packages()}
+    known |= {"plugbay", *(tool.partition("/")[0] for tool in host.tools())}
+    for name in only:
+        if name not in known:
+            hint = "Give --only a name from `plugbay list`, with no version."
+            raise PlugbayError("unknown_package", f"there is no package {name}", hint)
 
 
 def _claim_stdio() -> tuple[int, int]:

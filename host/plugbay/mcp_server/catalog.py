@@ -21,7 +21,7 @@ _FILES = {
 }
 _OWN = {
     CALL: (
-        "Call another of these tools, by its name, with input files.",
+        "Call another of these tools, by its name or its title, with input files.",
         {"tool": _TEXT, "arguments": {"type": "object"}, "documents": _FILES},
         ["tool"],
     ),

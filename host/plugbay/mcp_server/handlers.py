@@ -10,7 +10,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from plugbay import Document, PlugbayError, Validator
+from plugbay import Document, PlugbayError, Validator, offering
 from plugbay.mcp_server import catalog, results
 from plugbay.mcp_server.asking import Asker, Standing, can_ask
 from plugbay.mcp_server.progress import Reporter
@@ -81,7 +81,8 @@ class Handlers:
             return Standing(await served.receipt(given["id"]))
         files = [await self._file(each) for each in given.get("documents", given.get("files", ()))]
         if name == catalog.CALL:
-            return await self._call(given["tool"], given.get("arguments", {}), files, reporter)
+            tool = offering.plain_name(given["tool"]) if "/" in given["tool"] else given["tool"]
+            return await self._call(tool, given.get("arguments", {}), files, reporter)
         skill = await served.skill(given["skill"])
         command = skill.ref, given["script"], given.get("args", [])
         options = {"files": files, "stdin": given.get("stdin", ""), **served.scope}

@@ -5,6 +5,7 @@ import contextlib
 import hmac
 import json
 import os
+import re
 import select
 import socket
 from collections.abc import AsyncIterator
@@ -18,13 +19,16 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from plugbay_abi import values
 from plugbay_abi.limits import MIB
 
 _MESSAGE_BYTES = 128 * MIB
 _PARSE_ERROR = -32700
+_RESULT_EVENT = re.compile(
+    rb'event: message\r\ndata: (\{"jsonrpc":"2\.0","id":(?:-?\d+|"[^"\\]*"),"result":.*)\r\n\r\n'
+)
 
 
 def _refusal(message: bytes) -> bytes | None:
@@ -123,6 +127,36 @@ async def serve_stdio(server: Server[Any], requests: int, replies: int) -> None:
         await server.run(reading, writing, server.create_initialization_options())
 
 
+class _PlainWhenAlone:
+    """A stream that begins with its result is sent as JSON, since clients bound an event's size."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self._start: Message | None = None
+        self._is_answered = False
+
+    async def __call__(self, message: Message) -> None:
+        if self._is_answered:
+            return
+        if message["type"] == "http.response.start":
+            kind = dict(message["headers"]).get(b"content-type", b"")
+            if kind.startswith(b"text/event-stream"):
+                self._start = message
+                return
+        if start := self._start:
+            self._start = None
+            if event := _RESULT_EVENT.fullmatch(message.get("body", b"")):
+                self._is_answered = True
+                headers = dict(start["headers"]) | {
+                    b"content-type": b"application/json",
+                    b"content-length": b"%d" % len(event[1]),
+                }
+                start = {**start, "headers": list(headers.items())}
+                message = {"type": "http.response.body", "body": event[1]}
+            await self._send(start)
+        await self._send(message)
+
+
 class _Gate:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app
@@ -150,7 +184,8 @@ class _Gate:
         async def again() -> Any:
             return unread.pop() if unread else await receive()
 
-        return await self._app(scope, again, send)
+        reply = _PlainWhenAlone(send) if request.method == "POST" else send
+        return await self._app(scope, again, reply)
 
 
 async def serve_http(

@@ -44,7 +44,7 @@ def unpack(archive: Path, target: Path) -> None:
             else:
                 unpack_tar(file, "r:*", target)
     except (*_DAMAGE, RuntimeError) as error:  # zipfile's word for a password or a rare method.
-        message = f"{archive} is not a folder, or a zip or tar archive that can be read"
+        message = f"{archive.name} is not a folder, or a zip or tar archive that can be read"
         raise PackageError(
             "invalid_package", message, str(error).partition("\n")[0].rstrip(":")
         ) from None

@@ -117,7 +117,13 @@ def _hint(catalog: Catalog, ref: str, among: list[InstalledSkill]) -> str:
     if own := [skill.name for skill in among if _is_of(skill, first)]:
         return choices(name or first, own)
     if close := difflib.get_close_matches(name or first, catalog.skill_names(), 1):
-        return f"Did you mean {close[0]}?"
+        if not catalog.with_skill(close[0]):
+            return (
+                f"{close[0]} has only been used from its folder. Give its path, such as "
+                f"./{close[0]}, or install it with `plugbay install PATH`."
+            )
+        if close[0] != ref:
+            return f"Did you mean {close[0]}?"
     return "`plugbay skills` lists them, and `plugbay install PATH` adds to them."
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -68,8 +69,10 @@ class _Describer:
         except Ended as ended:
             if ended.error.code == "sandbox_unavailable":
                 raise _install_error(server, ended, "") from None
-            said = " ".join(self._logs.split())[-300:]
-            self.notes.append(f"the MCP server {server} is not run: {ended.error.message}. {said}")
+            last = self._logs.strip().rpartition("\n")[2]
+            said = textwrap.shorten(last, 500, placeholder="…")
+            note = f"the MCP server {server} is not run: {ended.error.message}. {said}"
+            self.notes.append(note.rstrip())
             return
         for entry in listed if isinstance(listed, list) else ():
             try:
