@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-import threading
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -16,6 +15,8 @@ from plugbay_abi.wire import Channel
 
 class Lines:
     def __init__(self, root: str, folder: str) -> None:
+        import threading
+
         self._root = root + "/"
         self._folder = folder
         self._seen: dict[str, set[int]] = {}

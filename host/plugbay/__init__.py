@@ -32,17 +32,6 @@ from plugbay.errors import (
 from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import Ask, Deny, HostUnderTest, hookimpl
 from plugbay.host import Host
-from plugbay.models import (
-    Message,
-    Model,
-    ModelError,
-    ModelTool,
-    Prompt,
-    Reply,
-    ToolCall,
-    Usage,
-    estimate_tokens,
-)
 from plugbay.packages.model import Limits, Package, ProviderTool, Runtime, Server, Skill, Tool
 from plugbay.packages.permissions import Permissions
 from plugbay.packages.skills import InstalledSkill
@@ -62,11 +51,31 @@ if TYPE_CHECKING:
     from plugbay.loop.conversation import Conversation
     from plugbay.loop.events import Event, Turn
     from plugbay.loop.scripted import ScriptedModel
+    from plugbay.models import (
+        Message,
+        Model,
+        ModelError,
+        ModelTool,
+        Prompt,
+        Reply,
+        ToolCall,
+        Usage,
+        estimate_tokens,
+    )
     from plugbay.packages.signatures import new_signing_key
     from plugbay.records import csv_layout, read_records
     from plugbay.sign_in import SignIn
 
 _LAZY = {
+    "Message": "plugbay.models",
+    "Model": "plugbay.models",
+    "ModelError": "plugbay.models",
+    "ModelTool": "plugbay.models",
+    "Prompt": "plugbay.models",
+    "Reply": "plugbay.models",
+    "ToolCall": "plugbay.models",
+    "Usage": "plugbay.models",
+    "estimate_tokens": "plugbay.models",
     "AsyncConversation": "plugbay.loop.async_conversation",
     "Conversation": "plugbay.loop.conversation",
     "Event": "plugbay.loop.events",

@@ -11,12 +11,12 @@ import pluggy
 from plugbay.calls import Receipt, Request
 from plugbay.errors import PlugbayError
 from plugbay.home.keys import KeySource
-from plugbay.models import Model
 from plugbay.packages.model import Package, ProviderTool, Runtime
 from plugbay.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from plugbay.host import Host
+    from plugbay.models import Model
 
 hookimpl = pluggy.HookimplMarker("plugbay")
 _hookspec = pluggy.HookspecMarker("plugbay")
@@ -88,7 +88,7 @@ def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
 
 
 @_hookspec(firstresult=True)
-def plugbay_model(name: str, host: "Host | None", account: str) -> Model | None:
+def plugbay_model(name: str, host: "Host | None", account: str) -> "Model | None":
     """Open the model that a name such as `openai:NAME` means. On a server there is no host."""
 
 

@@ -13,7 +13,6 @@ from plugbay import (
     Host,
     HostUnderTest,
     KeySource,
-    Model,
     Package,
     ProviderTool,
     Receipt,
@@ -98,7 +97,7 @@ def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
 
 
 @hookimpl
-def plugbay_model(name: str, host: Host | None, account: str) -> Model | None:
+def plugbay_model(name: str, host: Host | None, account: str) -> "plugbay.Model | None":
     kind, _, rest = name.partition(":")
     if not rest or kind not in _MODELS:
         return None
@@ -107,7 +106,7 @@ def plugbay_model(name: str, host: Host | None, account: str) -> Model | None:
     except ModuleNotFoundError as error:
         hint = "Install Plugbay with its models extra: pip install '.[models]' in its folder."
         raise plugbay.ModelError("missing_import", f"{error.name} is not installed", hint) from None
-    model: Model = module.open_model(rest, host, account)
+    model: plugbay.Model = module.open_model(rest, host, account)
     return model
 
 
