@@ -2,7 +2,6 @@ import itertools
 import signal
 
 from model_endpoint import Endpoint, Say
-
 from plugbay import Conversation
 from support import python
 
