@@ -49,7 +49,7 @@ def test_a_failure_shows_the_package_s_traceback_and_logs_and_coverage_its_gaps(
         "tests/test_it.py": "def test(plugbay): assert plugbay.call('divide', {'n': 0}).value",
         "cases/zero.json": '{"tool": "divide", "arguments": {"n": 0}}',
     }
-    shown = cli("test", package(SHAKY, files=files), "--cov", code=1).stdout
+    shown = cli("test", package(SHAKY, files=files), "--cov", "-rN", code=1).stdout
     assert "4 failed" in shown
     assert shown.count("dividing by 0") == shown.count("return 1 / n") == 4
     assert '/status: expected "completed", got "failed"' in shown
