@@ -86,6 +86,14 @@ def test_the_fixture_scripts_people_and_keeps_tests_apart(cli, package):
     assert "4 passed" in cli("test", folder).stdout
 
 
+def test_the_settings_of_a_project_around_the_package_do_not_count(cli, tmp_path):
+    write_files(tmp_path, {"pytest.ini": "[pytest]\naddopts = --nonesuch", "conftest.py": "1 / 0"})
+    cli("new", "words")
+    assert "6 passed" in cli("test", "words").stdout
+    one = "words/tests/test_tools.py::test_case_does_not_matter"
+    assert "2 passed" in cli("test", one).stdout
+
+
 def test_stepping_through_a_tool(cli, package):
     folder = package(SHAKY, files={"cases/a.json": '{"tool": "divide", "arguments": {"n": 4}}'})
     typed = "p n * 11\nnext\ncontinue\n"

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _COLOURS = {"failed": "red", "varies": "yellow", "skipped": "yellow"}
 _SHOWN_OF_A_KIND = 3
+_PYTEST_SETTINGS = "pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg"
 
 
 @click.command()
@@ -64,7 +65,19 @@ def test(arguments: tuple[str, ...], cov: bool, debug: bool) -> None:
     options = ["--plugbay-cov"] * cov + ["--plugbay-debug", "-s"] * debug
     # With -P and importlib, the package's modules cannot shadow pytest's or be imported unconfined.
     command = [sys.executable, "-P", "-m", "pytest", "--import-mode=importlib", *options]
-    os.execv(sys.executable, [*command, *arguments])
+    os.execv(sys.executable, [*command, *_own_settings(arguments), *arguments])
+
+
+def _own_settings(arguments: tuple[str, ...]) -> list[str]:
+    """pytest would take the settings and conftest.py of whatever project lies around a package."""
+    from plugbay.authoring.cases import is_package
+
+    paths = [each for given in arguments if os.path.exists(each := given.partition("::")[0])]
+    start = Path(os.path.commonpath([os.path.abspath(path) for path in paths or ["."]]))
+    root = next(filter(is_package, (start, *start.parents)), None)
+    if root is None or any((root / name).is_file() for name in _PYTEST_SETTINGS):
+        return []
+    return ["-c", os.devnull, f"--rootdir={root}", f"--confcutdir={root}"]
 
 
 @click.command()
