@@ -263,10 +263,14 @@ class _Mailbox:
                 asyncio.get_running_loop().call_exception_handler(context)
 
 
-async def _ask(approve: Callable[[Request], bool | Awaitable[bool]], request: Request) -> bool:
-    # A plain function may wait long for a person, so it must not fill the loop's own executor.
+def in_its_own_thread(function: Callable[[], T]) -> asyncio.Future[T]:
+    """What may wait long, as for a person, must not fill the loop's own executor."""
     thread = ThreadPoolExecutor(1)
-    asking = asyncio.get_running_loop().run_in_executor(thread, approve, request)
+    running = asyncio.get_running_loop().run_in_executor(thread, function)
     thread.shutdown(wait=False)
-    answer = await asking
+    return running
+
+
+async def _ask(approve: Callable[[Request], bool | Awaitable[bool]], request: Request) -> bool:
+    answer = await in_its_own_thread(partial(approve, request))
     return await answer if inspect.isawaitable(answer) else answer

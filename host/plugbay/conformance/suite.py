@@ -13,12 +13,12 @@ from plugbay.authoring.playing import Stage
 from plugbay.conformance import rules, trials
 from plugbay.conformance.judging import Judge
 from plugbay.conformance.report import Report, Result
+from plugbay.home.home import TRACKS
 from plugbay.hooks import load_providers
 from plugbay.packages import sources
 from plugbay_abi import folders
 
 _REFERENCE = "plugbay"
-_TRACKS = "local", "cloud"
 
 
 def conform(
@@ -45,7 +45,7 @@ def conform(
             probe = packer.pack(Path(__file__).with_name("probe"), folder / "probe.zip").path
         opened = {
             f"{name} ({track})": stack.enter_context(_open(hook, name, folder / track))
-            for name, track in zip(names, _TRACKS, strict=True)
+            for name, track in zip(names, TRACKS, strict=True)
         }
         threads = stack.enter_context(ThreadPoolExecutor(2))
         (folder / "unpacked").mkdir()

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from functools import partial
 from typing import Any
 
-from plugbay.async_host import AsyncHost
+from plugbay.async_host import AsyncHost, in_its_own_thread
 from plugbay.calls import Receipt
 from plugbay.dispatch.documents import DocumentSource
 from plugbay.dispatch.inputs import Arguments
@@ -61,10 +61,7 @@ class AsyncConversation:
             self.blocking._decide = None
 
     async def _in_a_thread(self, run: Callable[[], Turn]) -> Turn:
-        """Its own, since a run is long and must hold up no other."""
-        thread = ThreadPoolExecutor(1)
-        running = asyncio.get_running_loop().run_in_executor(thread, run)
-        thread.shutdown(wait=False)
+        running = in_its_own_thread(run)
         try:
             return await asyncio.shield(running)
         except asyncio.CancelledError:

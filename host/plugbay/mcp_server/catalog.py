@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 import mcp_types as types
 
 from plugbay import Tool, offering
+from plugbay.validation.shapes import closed
 
 CALL, RUN, RECEIPT = "plugbay__call", "plugbay__run", "plugbay__receipt"
 
 _TEXT = {"type": "string"}
+_SCRIPT = _TEXT | {"description": "A path in the skill's folder, or -m MODULE."}
 _FILES = {
     "type": "array",
     "items": {
@@ -22,31 +24,20 @@ _FILES = {
 _OWN = {
     CALL: (
         "Call another of these tools, by its name or its title, with input files.",
-        {"tool": _TEXT, "arguments": {"type": "object"}, "documents": _FILES},
-        ["tool"],
+        closed({"tool": _TEXT}, arguments={"type": "object"}, documents=_FILES),
     ),
     RUN: (
         "Run a skill's script in a sandbox, among copies of `files`. Read the skill first.",
-        {
-            "skill": _TEXT,
-            "script": _TEXT | {"description": "A path in the skill's folder, or -m MODULE."},
-            "args": {"type": "array", "items": _TEXT},
-            "stdin": _TEXT,
-            "files": _FILES,
-        },
-        ["skill", "script"],
+        closed(
+            {"skill": _TEXT, "script": _SCRIPT},
+            args={"type": "array", "items": _TEXT},
+            stdin=_TEXT,
+            files=_FILES,
+        ),
     ),
-    RECEIPT: ("Get the outcome of a call that was waiting for a person.", {"id": _TEXT}, ["id"]),
+    RECEIPT: ("Get the outcome of a call that was waiting for a person.", closed({"id": _TEXT})),
 }
-OWN_SCHEMAS = {
-    name: {
-        "type": "object",
-        "properties": parts,
-        "required": required,
-        "additionalProperties": False,
-    }
-    for name, (_, parts, required) in _OWN.items()
-}
+OWN_SCHEMAS = {name: schema for name, (_, schema) in _OWN.items()}
 
 
 class Offer(NamedTuple):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from plugbay import Host, PlugbayError, visible
+from plugbay.home.home import TRACKS
 from plugbay.testing.bench import Bench
 
 if TYPE_CHECKING:
     from plugbay.authoring.playing import Stage
 
-_TRACKS = "local", "cloud"
 _WORKSHOP = pytest.StashKey[Any]()  # Imported at first use, so other projects' runs start quickly.
 _BENCH = pytest.StashKey[Bench]()
 
@@ -31,7 +31,7 @@ def pytest_configure(config: pytest.Config) -> None:
         raise pytest.UsageError("--plugbay-debug needs -s, so that it can read the terminal")
 
 
-@pytest.fixture(params=_TRACKS)
+@pytest.fixture(params=TRACKS)
 def plugbay(request: pytest.FixtureRequest) -> Iterator[Bench]:
     """The package under test on a sandboxed host, once for each track."""
     given = request.config.getoption("plugbay_package")
@@ -63,7 +63,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class _CaseFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        return (_Case.from_parent(self, name=track) for track in _TRACKS)
+        return (_Case.from_parent(self, name=track) for track in TRACKS)
 
 
 class _Case(pytest.Item):
