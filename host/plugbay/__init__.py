@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from plugbay.bridge.client import BridgeClient
     from plugbay.bridge.methods import Methods
     from plugbay.cli import command_line
+    from plugbay.desk.desk import Desk
     from plugbay.doctor import examine
     from plugbay.loop.async_conversation import AsyncConversation
     from plugbay.loop.conversation import Conversation
@@ -85,6 +86,7 @@ _LAZY = {
     "BridgeClient": "plugbay.bridge.client",
     "Methods": "plugbay.bridge.methods",
     "command_line": "plugbay.cli",
+    "Desk": "plugbay.desk.desk",
     "examine": "plugbay.doctor",
     "csv_layout": "plugbay.records",
     "new_signing_key": "plugbay.packages.signatures",
@@ -102,6 +104,7 @@ __all__ = [
     "Confinement",
     "Conversation",
     "Deny",
+    "Desk",
     "Document",
     "Ending",
     "Event",

@@ -1,0 +1,1 @@
+"""The collaboration runtime: a model works in the apps that a person has open."""
