@@ -1,5 +1,7 @@
 """What goes wrong with the host or an install. What goes wrong with a call is a receipt."""
 
+from typing import Self
+
 
 class PlugbayError(Exception):
     """Says what happened (`message`), names it (`code`) and says what to do (`hint`)."""
@@ -12,6 +14,11 @@ class PlugbayError(Exception):
 
     def __str__(self) -> str:
         return describe(self.code, self.message, self.hint)
+
+    @classmethod
+    def missing_extra(cls, extra: str, error: ModuleNotFoundError) -> Self:
+        hint = f"Install Plugbay with its {extra} extra: pip install '.[{extra}]' in its folder."
+        return cls("missing_import", f"{error.name} is not installed", hint)
 
 
 class HomeError(PlugbayError):

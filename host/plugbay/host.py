@@ -158,6 +158,7 @@ class Host:
         account: str = "default",
         conversation: str | None = None,
         step: int | None = None,
+        on_progress: Callable[[Progress], None] | None = None,
     ) -> Receipt:
         """Continue a pending call, with `{"approved": bool}` or the answer to its view.
 
@@ -165,7 +166,9 @@ class Host:
         """
         core = self._core
         scope = core.scope(track, account)
+        _check_plain_function("on_progress", on_progress)
         call = core.admission.admit_answer(scope, call_id, answer, conversation, step)
+        call.on_progress = on_progress
         return core.observe(core.flights.run(call))
 
     def pending(

@@ -104,8 +104,7 @@ def plugbay_model(name: str, host: Host | None, account: str) -> "plugbay.Model 
     try:
         module = importlib.import_module(f"plugbay_plugins.models.{kind}")
     except ModuleNotFoundError as error:
-        hint = "Install Plugbay with its models extra: pip install '.[models]' in its folder."
-        raise plugbay.ModelError("missing_import", f"{error.name} is not installed", hint) from None
+        raise plugbay.ModelError.missing_extra("models", error) from None
     model: plugbay.Model = module.open_model(rest, host, account)
     return model
 

@@ -17,19 +17,24 @@ class Chats:
 
         # So that a run does not read its whole history again.
         @functools.lru_cache(_KEPT)
-        def opened(id: str, /, **options: Any) -> "plugbay.Conversation":
-            return plugbay.Conversation(host, id, **options)
+        def opened(track: str, id: str, /, **options: Any) -> Any:
+            return _kind(track)(host, id, **options)
 
         self._opened = opened
 
     def request(self, verb: str, params: dict[str, Any], emit: Callable[..., None] | None) -> Any:
+        track = params.pop("track", "local")
         if verb == "list":
-            return plugbay.Conversation.all(self._host, **params)
+            return _kind(track).all(self._host, **params)
         options = {name: params.pop(name) for name in _OPTIONS if name in params}
         if "only" in options:
             options["only"] = tuple(options["only"])
-        conversation = self._opened(params.pop("conversation"), **options)
+        conversation = self._opened(track, params.pop("conversation"), **options)
         if emit:
             params["on_event"] = lambda event: emit("chat", event.to_json())
         member = getattr(conversation, verb)
         return member(**params) if callable(member) else member
+
+
+def _kind(track: str) -> Any:
+    return plugbay.CloudConversation if track == "cloud" else plugbay.Conversation

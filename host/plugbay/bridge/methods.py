@@ -6,16 +6,14 @@ import dataclasses
 import functools
 import importlib.metadata
 import operator
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 from plugbay import Document, Host, Package, Permissions, PlugbayError, Receipt, Status, Validator
 from plugbay.bridge import schemas
 from plugbay.bridge.chats import Chats
+from plugbay.bridge.messages import Emit
 from plugbay_abi.limits import MIB
-
-Emit = Callable[[str, dict[str, Any]], None]
 
 _INLINE_BYTES = MIB  # of all of one receipt's documents
 _WHOLE_BYTES = 256 * MIB
@@ -31,6 +29,10 @@ class Methods:
         self._chats = Chats(host)
 
     def request(self, method: str, params: dict[str, Any], emit: Emit | None = None) -> Any:
+        return to_json(self.perform(method, params, emit))
+
+    def perform(self, method: str, params: dict[str, Any], emit: Emit | None, **own: Any) -> Any:
+        """The result as it is in Python. `own` has the caller's own values, which need no check."""
         if method not in schemas.METHODS:
             raise PlugbayError("unknown_method", f"there is no method {method[:80]!r}")
         if violation := _validator(method).violation(params):
@@ -40,15 +42,15 @@ class Methods:
             raise PlugbayError("invalid_params", str(violation), hint)
         if method == "initialize":  # A later client may send more.
             params = {"protocol": params["protocol"]}
-        params = {k: int(v) if k in _WHOLE_NUMBERS else v for k, v in params.items()}
+        params = {k: int(v) if k in _WHOLE_NUMBERS else v for k, v in params.items()} | own
         emit = emit if params.pop("events", False) else None
         if method.startswith("chat."):
             if "files" in params:
                 params["files"] = self._files(params["files"], params)
-            return to_json(self._chats.request(method.removeprefix("chat."), params, emit))
+            return self._chats.request(method.removeprefix("chat."), params, emit)
         if special := getattr(self, "_" + method.replace(".", "_"), None):
-            return to_json(special(emit, **params))
-        return to_json(operator.attrgetter(method)(self.host)(**params))
+            return special(emit, **params)
+        return operator.attrgetter(method)(self.host)(**params)
 
     def close(self) -> None:
         self.host.close()
@@ -71,9 +73,10 @@ class Methods:
     def _call(self, emit: Emit | None, **params: Any) -> Receipt:
         if "documents" in params:
             params["documents"] = self._files(params["documents"], params)
-        if emit:
-            params["on_progress"] = lambda report: emit("progress", dict(vars(report)))
-        return self.host.call(**params)
+        return self.host.call(**params, **_reporting(emit))
+
+    def _answer(self, emit: Emit | None, **params: Any) -> Receipt:
+        return self.host.answer(**params, **_reporting(emit))
 
     def _run(self, emit: Emit | None, stdin: str = "", **params: Any) -> Receipt:
         params["files"] = self._files(params.get("files", []), params)
@@ -100,9 +103,13 @@ class Methods:
     def _grants_revoke(self, emit: None, ref: str, **options: Any) -> list[Package]:
         return self.host.grants.revoke(ref, *options.get("names", ()))
 
-    def _files(self, entries: list[dict[str, Any]], params: dict[str, Any]) -> list[Document]:
+    def _files(self, entries: list[Any], params: dict[str, Any]) -> list[Document]:
         scope = {name: params[name] for name in ("track", "account") if name in params}
-        return [self._find(**e, **scope) if "call_id" in e else _given(**e) for e in entries]
+
+        def document(entry: dict[str, Any]) -> Document:
+            return self._find(**entry, **scope) if "call_id" in entry else _given(**entry)
+
+        return [each if isinstance(each, Document) else document(each) for each in entries]
 
     def _find(self, call_id: str, name: str, **scope: str) -> Document:
         receipt = self.host.receipt(call_id, **scope)
@@ -110,6 +117,10 @@ class Methods:
             if document.name == name:
                 return document
         raise PlugbayError("unknown_call", f"no call {call_id!r} has a document {name!r}")
+
+
+def _reporting(emit: Emit | None) -> dict[str, Any]:
+    return {"on_progress": lambda report: emit("progress", dict(vars(report)))} if emit else {}
 
 
 def to_json(value: Any) -> Any:

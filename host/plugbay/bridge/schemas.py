@@ -70,7 +70,7 @@ _INSTALLING = closed(
 ) | {"oneOf": [{"required": ["path"]}, {"required": ["archive"]}]}
 _CHAT = {"conversation": _TEXT}
 _CHATTING = {
-    **_ACCOUNT,
+    **_SCOPE,
     "model": _TEXT,
     "system": _TEXT,
     "only": _TEXTS,
@@ -119,7 +119,9 @@ METHODS = {
         ),
         _RECEIPT,
     ),
-    "answer": Method(closed({**_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_WITHIN), _RECEIPT),
+    "answer": Method(
+        closed({**_ID, "answer": _JSON_OBJECT}, step=_COUNT, events=_FLAG, **_WITHIN), _RECEIPT
+    ),
     "receipt": Method(closed(_ID, **_WITHIN), _or_null(_RECEIPT)),
     "pending": Method(closed(**_WITHIN), _array(_RECEIPT)),
     "document": Method(
@@ -139,12 +141,13 @@ METHODS = {
         closed({**_CHAT, **_ID, "answer": _JSON_OBJECT}, step=_COUNT, **_CHATTING), _TURN
     ),
     "chat.resume": Method(closed(_CHAT, **_CHATTING), _TURN),
-    "chat.steer": Method(closed({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
-    "chat.follow_up": Method(closed({**_CHAT, "text": _TEXT}, **_ACCOUNT), _FLAG),
-    "chat.messages": Method(closed(_CHAT, **_ACCOUNT), _array(_open(role=_TEXT, text=_TEXT))),
-    "chat.remove": Method(closed(_CHAT, **_ACCOUNT), _FLAG),
+    "chat.steer": Method(closed({**_CHAT, "text": _TEXT}, **_SCOPE), _FLAG),
+    "chat.follow_up": Method(closed({**_CHAT, "text": _TEXT}, **_SCOPE), _FLAG),
+    "chat.stop": Method(closed(_CHAT, **_SCOPE), _NOTHING),
+    "chat.messages": Method(closed(_CHAT, **_SCOPE), _array(_open(role=_TEXT, text=_TEXT))),
+    "chat.remove": Method(closed(_CHAT, **_SCOPE), _FLAG),
     "chat.list": Method(
-        closed(**_ACCOUNT, limit=_COUNT | {"maximum": 10_000}),
+        closed(**_SCOPE, limit=_COUNT | {"maximum": 10_000}),
         _array(_open(id=_TEXT, title=_TEXT, time=_TEXT)),
     ),
     "grants.give": Method(closed({"ref": _TEXT}, names=_TEXTS, unattended=_FLAG), _PACKAGE),

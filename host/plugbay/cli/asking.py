@@ -18,7 +18,7 @@ def settle(host: Host, receipt: Receipt) -> Receipt:
     """Answer a pending call, step by step, until it ends."""
     while receipt.status is Status.PENDING:
         request = receipt.request
-        scope = {"track": request.track, "account": request.account}
+        scope: dict[str, Any] = {"track": request.track, "account": request.account}
         receipt = host.answer(receipt.id, answer_to(receipt), step=receipt.step, **scope)
     return receipt
 

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -62,7 +63,7 @@ def approve(
     out: Path | None,
     overwrite: bool,
     as_json: bool,
-    **scope: str,
+    **scope: Any,
 ) -> None:
     """Show a pending call and, if you approve, run it here."""
     host = open_existing_host()
@@ -92,7 +93,7 @@ def answer(
     out: Path | None,
     overwrite: bool,
     as_json: bool,
-    **scope: str,
+    **scope: Any,
 ) -> None:
     """Answer a pending call's view, on the terminal or with JSON (or @FILE, or - for stdin)."""
     host = open_existing_host()

@@ -39,8 +39,7 @@ def mcp(
     try:
         from plugbay.mcp_server import handlers, served, transports
     except ModuleNotFoundError as error:
-        hint = "Install Plugbay with its mcp extra: pip install '.[mcp]' in its folder."
-        raise PlugbayError("missing_import", f"{error.name} is not installed", hint) from None
+        raise PlugbayError.missing_extra("mcp", error) from None
     host = plugbay.AsyncHost(context.obj)
     with host.blocking:
         host.blocking.epoch(account=scope["account"])  # So that a bad name fails now.
@@ -89,27 +88,21 @@ def _claim_stdio() -> tuple[int, int]:
     return claimed
 
 
-def _listen(bind: str, port: int) -> tuple[Any, str, bool]:
-    import ipaddress
+def _listen(bind: str, port: int) -> tuple[Any, str]:
     import secrets
-    import socket
+
+    from plugbay import listening
 
     given = os.environ.get("PLUGBAY_MCP_TOKEN")
     if given is not None and (len(given) < _SHORTEST_TOKEN or not given.isascii()):
         raise click.UsageError(
             f"PLUGBAY_MCP_TOKEN needs {_SHORTEST_TOKEN} or more ASCII characters."
         )
-    try:
-        family = socket.AF_INET6 if ":" in bind else socket.AF_INET
-        listener = socket.create_server((bind, port), family=family)
-    except OSError as error:
-        raise click.UsageError(f"Cannot listen on {bind}:{port}: {error}. Try --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    address, port = listener.getsockname()[:2]
+    listener = listening.listen(bind, port)
     token = given or secrets.token_urlsafe(32)
-    output.say(f"http://{f'[{address}]' if ':' in address else address}:{port}/mcp")
+    output.say(f"{listening.url(listener)}/mcp")
     if not given:
         output.say(f"Authorization: Bearer {token}")
-    if not (is_loopback := ipaddress.ip_address(address).is_loopback):
+    if not listening.is_loopback(listener):
         output.say("This is plain HTTP on a public address: put TLS in front of it.", err=True)
-    return listener, token, is_loopback
+    return listener, token

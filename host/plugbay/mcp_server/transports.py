@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hmac
 import json
 import os
 import re
@@ -21,6 +20,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from plugbay import listening
 from plugbay_abi import values
 from plugbay_abi.limits import MIB
 
@@ -160,14 +160,13 @@ class _PlainWhenAlone:
 class _Gate:
     def __init__(self, app: ASGIApp, token: str) -> None:
         self._app = app
-        self._expected = f"bearer {token}".encode()
+        self._token = token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         request = Request(scope, receive)
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if not hmac.compare_digest(f"{scheme.lower()} {token}".encode(), self._expected):
+        if not listening.has_token(request.headers.get("authorization", ""), self._token):
             headers = {"WWW-Authenticate": "Bearer"}
             return await PlainTextResponse("It needs the token.", 401, headers)(
                 scope, receive, send
@@ -189,13 +188,11 @@ class _Gate:
 
 
 async def serve_http(
-    server: Server[Any], listener: socket.socket, token: str, is_loopback: bool, origins: list[str]
+    server: Server[Any], listener: socket.socket, token: str, origins: list[str]
 ) -> None:
-    address, port = listener.getsockname()[:2]
-    names = ("localhost", f"[{address}]" if ":" in address else address)
     security = TransportSecuritySettings(
-        validate_host=is_loopback,
-        allowed_hosts=[f"{name}:{port}" for name in names],
+        validate_host=listening.is_loopback(listener),
+        allowed_hosts=listening.host_names(listener),
         allowed_origins=origins,
     )
     app = server.streamable_http_app(
