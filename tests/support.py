@@ -15,6 +15,7 @@ import psutil
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "fixtures"
 COMMAND = [Path(sys.executable).with_name("plugbay")]
+BYSTANDERS = []  # Processes that outlive a test on purpose, such as the browser.
 PREAMBLE = "import os, sys, time\nfrom plugbay_abi import Call, Partial, ToolError\n"
 
 
@@ -60,7 +61,9 @@ def is_gone(process):
 
 
 def descendants():
-    return psutil.Process().children(recursive=True)
+    found = psutil.Process().children(recursive=True)
+    others = {each for top in BYSTANDERS for each in (top, *top.children(recursive=True))}
+    return [each for each in found if each not in others]
 
 
 def python(code, *arguments, **options):

@@ -139,7 +139,7 @@ def test_a_killed_supervisor_leaves_nothing(host, install, threads):
     install(WAITING)
     call = threads.submit(host.call, "pkg/wait")
     eventually(lambda: marker(host, "started"))
-    [supervisor] = [each for each in psutil.Process().children() if each.children()]
+    [supervisor] = [p for p in descendants() if p.parent() == psutil.Process() and p.children()]
     family = supervisor.children(recursive=True)
     supervisor.kill()
     assert (ending(call.result()), len(family)) == (("failed", "worker_crashed"), 2)

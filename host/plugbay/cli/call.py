@@ -1,13 +1,11 @@
 """`plugbay call`."""
 
-import dataclasses
-import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from plugbay import CallError, Host, Instruments, Receipt, Tool
+from plugbay import Host, Instruments, Tool
 from plugbay.cli import asking, receipts
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import (
@@ -19,9 +17,6 @@ from plugbay.cli.shared import (
     read_json_argument,
 )
 from plugbay.errors import PackageError
-
-if TYPE_CHECKING:
-    from plugbay.records import RecordsFile
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -84,7 +79,7 @@ def call(
             **options,
         )
     receipt = asking.settle(host, receipt) if can_ask() else receipt
-    receipts.conclude(_located(receipt, table) if table else receipt, out, overwrite, as_json)
+    receipts.conclude(table.located(receipt) if table else receipt, out, overwrite, as_json)
 
 
 def _resolve_folder(host: Host, tool: str, activity: Activity) -> str:
@@ -101,19 +96,3 @@ def _declared(host: Host, tool: str) -> Tool | None:
         return host.package(ref).tools.get(name)
     except PackageError:
         return host.tools().get(tool)
-
-
-def _located(receipt: Receipt, table: "RecordsFile") -> Receipt:
-    """Put a record's place in its file beside its JSON pointer."""
-    error = receipt.error
-    found = (
-        error
-        and error.code == "invalid_records"
-        and re.match(r"/(\d+)(?:/([^/]*?))?[/:]", error.message)
-    )
-    if not error or not found or int(found[1]) >= len(table.records):
-        return receipt
-    field = found[2] and found[2].replace("~1", "/").replace("~0", "~")
-    message = f"{table.locate(int(found[1]), field)}: {error.message}"
-    hint = "Fill it in." if error.hint.startswith("Add the key") else error.hint
-    return dataclasses.replace(receipt, error=CallError(error.code, message, hint))

@@ -22,6 +22,7 @@ _COMMANDS = {
     "chat": "chat chats",
     "authoring": "new check test conform",
     "serving": "mcp bridge",
+    "workbench": "workbench",
     "login": "login logout",
     "server": "serve",
     "admin": "admin",

@@ -59,7 +59,7 @@ class Journal:
     ) -> builtins.list[Summary]:
         """The newest calls, newest first, with refused ones among them."""
         found = self._rows(track, account, package, status, newest_first=True)
-        return [_summary(scope, row) for scope, row in itertools.islice(found, limit)]
+        return [summarise(scope, row) for scope, row in itertools.islice(found, limit)]
 
     def show(
         self, call_id: str, *, track: str = "local", account: str = "default"
@@ -67,11 +67,8 @@ class Journal:
         """The call with this id or, if none was admitted, the last refusal of one."""
         self._settle()
         scope = self._scopes[track, account]
-        key = scope.prefix + call_id
-        sql = f"""SELECT {rows.COLUMNS} FROM calls WHERE key BETWEEN ?1 AND ?1 || char(10)
-            ORDER BY key = ?1 DESC, seq DESC LIMIT 1"""
-        found = scope.database.query(sql, key)
-        return Row(*found[0]).receipt(scope) if found else None
+        row = call_or_refusal(scope, call_id)
+        return row.receipt(scope) if row else None
 
     def export(
         self,
@@ -214,7 +211,15 @@ def _tracks(track: str | None) -> tuple[str, ...]:
     return (track,)
 
 
-def _summary(scope: Scope, row: Row) -> Summary:
+def call_or_refusal(scope: Scope, call_id: str, seq: int | None = None) -> Row | None:
+    """Refusals can share an id with each other and with a call. `seq` picks one of them."""
+    sql = f"""SELECT {rows.COLUMNS} FROM calls WHERE key BETWEEN ?1 AND ?1 || char(10)
+        AND seq = coalesce(?2, seq) ORDER BY key = ?1 DESC, seq DESC LIMIT 1"""
+    found = scope.database.query(sql, scope.prefix + call_id, seq)
+    return Row(*found[0]) if found else None
+
+
+def summarise(scope: Scope, row: Row) -> Summary:
     try:
         head = row.open_receipt(scope).head
         status = row.status

@@ -14,7 +14,7 @@ from plugbay.packages.tree import Tree
 
 MODULE = "-m "
 
-_BY_SUFFIX = {
+BY_SUFFIX = {
     ".py": "python",
     **dict.fromkeys((".sh", ".bash"), "bash"),
     **dict.fromkeys((".js", ".mjs", ".cjs"), "node"),
@@ -61,7 +61,7 @@ def runnable(folder: Path) -> list[str]:
     return sorted(
         name
         for name in files
-        if os.path.splitext(name)[1] in _BY_SUFFIX and "node_modules/" not in name
+        if os.path.splitext(name)[1] in BY_SUFFIX and "node_modules/" not in name
     )
 
 
@@ -98,7 +98,7 @@ def interpreter(path: Path) -> list[str] | None:
         words = [os.path.basename(word) for word in shlex.split(line[2:].rstrip("\\\r\n"))]
     while words[:1] in (["env"], ["-S"]):
         del words[0]
-    known = _BY_SUFFIX.get(path.suffix.lower())
+    known = BY_SUFFIX.get(path.suffix.lower())
     if words and words[0] in _SHELLS and known in (None, "bash"):
         return words
     if not known and words and (named := re.match(r"python|node|uv$", words[0])):

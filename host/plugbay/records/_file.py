@@ -1,9 +1,12 @@
 """The records of a file, and how to name a place in it."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+from plugbay.calls import CallError, Receipt
 
 _QUOTED_CHARS = 60
 
@@ -34,6 +37,19 @@ class RecordsFile:
     def locate(self, index: int, field: str | None = None) -> str:
         """Name the place of `records[index]`, or of one of its fields, as a person sees it."""
         return self._places.name(index, field)
+
+    def located(self, receipt: Receipt) -> Receipt:
+        """If one of these records was refused, put its place in the file beside its pointer."""
+        error = receipt.error
+        if not error or error.code != "invalid_records":
+            return receipt
+        found = re.match(r"/(\d+)(?:/([^/]*?))?[/:]", error.message)
+        if not found or int(found[1]) >= len(self.records):
+            return receipt
+        key = found[2] and found[2].replace("~1", "/").replace("~0", "~")
+        message = f"{self.locate(int(found[1]), key)}: {error.message}"
+        hint = "Fill it in." if error.hint.startswith("Add the key") else error.hint
+        return replace(receipt, error=CallError(error.code, message, hint))
 
 
 def column_name(position: int, heading: str = "") -> str:

@@ -1,0 +1,106 @@
+"""`Workbench`: the routes, and uvicorn on a thread."""
+
+import secrets
+import threading
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import orjson
+import uvicorn
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
+from starlette.staticfiles import StaticFiles
+
+from plugbay import Desk, Host, Model, listening
+from plugbay.bridge.messages import Send
+from plugbay.workbench import sockets
+from plugbay.workbench.api import Api, ApiTab
+from plugbay.workbench.gate import Gate
+from plugbay_abi.limits import MIB
+
+_STATIC = Path(__file__).with_name("static")
+_MESSAGE_BYTES = 64 * MIB
+
+
+class Workbench:
+    """Serves the page on loopback until it is closed. `url` has the token, so keep it private.
+
+    `desk` must be among the host's providers. `model` is as in a `Conversation`.
+    """
+
+    def __init__(
+        self, host: Host, desk: Desk, *, port: int = 0, model: Model | str | None = None
+    ) -> None:
+        listener = listening.listen("127.0.0.1", port)
+        self.token = secrets.token_urlsafe(32)
+        self.origin = listening.url(listener)
+        self.url = f"{self.origin}/#token={self.token}"  # A browser sends no fragment anywhere.
+        self._api = Api(host, desk, model)
+        app = Starlette(routes=_routes(self._api, desk))
+        config = uvicorn.Config(
+            Gate(app, listening.host_names(listener), self.token),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            proxy_headers=False,
+            ws="websockets-sansio",
+            ws_max_size=_MESSAGE_BYTES,
+            ws_per_message_deflate=False,
+            timeout_graceful_shutdown=1,
+        )
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Drop every tab, and stop the runs that they began."""
+        self._server.should_exit = True
+        self._thread.join()
+        self._api.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+class _DeskTab:
+    def __init__(self, desk: Desk, send: Send) -> None:
+        self._page = desk.connect(send)
+
+    def receive(self, text: str) -> None:
+        self._page.receive(orjson.loads(text))
+
+    def close(self) -> None:
+        self._page.close()
+
+
+def _routes(api: Api, desk: Desk) -> list[BaseRoute]:
+    return [
+        _served("/", _STATIC / "index.html"),
+        WebSocketRoute("/api", partial(sockets.carry, connect=partial(ApiTab, api))),
+        WebSocketRoute("/desk", partial(sockets.carry, connect=partial(_DeskTab, desk))),
+        Route("/upload", api.uploads.receive, methods=["POST"]),
+        Route("/download/{ticket}", api.downloads.send),
+        *(_served(f"/static/{name.strip('/')}", path) for name, path in _assets(desk)),
+        _served("/static", _STATIC),
+    ]
+
+
+def _assets(desk: Desk) -> list[tuple[str, Path]]:
+    """The longest prefix first, since the first that matches is taken."""
+    return sorted(desk.assets().items(), key=lambda asset: -len(asset[0]))
+
+
+def _served(url: str, path: Path) -> BaseRoute:
+    if path.is_dir():
+        return Mount(url, StaticFiles(directory=path))
+
+    async def file(request: Request) -> FileResponse:
+        return FileResponse(path)
+
+    return Route(url, file)

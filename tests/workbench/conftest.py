@@ -1,0 +1,3 @@
+from browser import bench, page
+
+__all__ = ["bench", "page"]
