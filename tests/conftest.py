@@ -7,6 +7,7 @@ from hypothesis import settings
 
 import plugbay
 from plugbay_abi import folders
+from postgres import cluster
 from support import COMMAND, write_package, write_skill
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -91,3 +92,9 @@ def cli(tmp_path):
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with cluster() as running:
+        yield running

@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from plugbay.server import accounts, credits
 from plugbay.server.store import Store
 from support import COMMAND
 
@@ -16,33 +17,37 @@ class Gateway:
     home: Path
     log: Path
     process: subprocess.Popen
+    key: Path
+    database: str | None
 
-    def account(self, name, credits):
+    def account(self, name, balance):
         """Add an account, and return a token for it."""
         with self.store() as store:
-            store.add_account(name, "acme")
-            store.credit(name, credits)
-            return store.new_token(name)[1]
+            accounts.add(store, name, "acme")
+            credits.give(store, name, balance)
+            return accounts.new_token(store, name)[1]
 
     def balance(self, name):
         with self.store() as store:
-            return store.account(name).balance
+            return accounts.find(store, name).balance
 
     def charges(self, name):
         with self.store() as store:
-            return [entry for entry in store.ledger(name) if entry.kind == "charge"]
+            return [entry for entry in credits.ledger(store, name) if entry.kind == "charge"]
 
     def store(self):
-        return contextlib.closing(Store(self.home))
+        return contextlib.closing(Store(self.home, self.database, key_file=self.key))
 
 
 @contextlib.contextmanager
-def serving(folder, models, env, options=()):
+def serving(folder, models, env, options=(), database=None, port=0):
     """`folder` is the server's home. It has no provider's key or address but those in `env`."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("OPENAI", "ANTHROPIC"))}
-    command = [*COMMAND, "--home", folder, "serve", "--port", "0", *options]
+    command = [*COMMAND, "--home", folder, "serve", "--port", str(port), *options]
+    key = folder.with_name(f"{folder.name}.key")
+    inherited |= {"PLUGBAY_KEY_FILE": str(key), "PLUGBAY_DATABASE": database or ""}
     command += [f"--model={model}" for model in models]
     log = folder / "serve.log"
     with (
@@ -54,6 +59,6 @@ def serving(folder, models, env, options=()):
         try:
             url = process.stdout.readline().strip()
             assert url.startswith("http://127.0.0.1:"), log.read_text()
-            yield Gateway(url, folder, log, process)
+            yield Gateway(url, folder, log, process, key, database)
         finally:
             process.kill()

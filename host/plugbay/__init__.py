@@ -46,6 +46,11 @@ if TYPE_CHECKING:
     from plugbay.bridge.client import BridgeClient
     from plugbay.bridge.methods import Methods
     from plugbay.cli import command_line
+    from plugbay.cloud.client import Cloud
+    from plugbay.cloud.conversation import CloudConversation
+    from plugbay.cloud.device import Device
+    from plugbay.cloud.sign_in import SignIn
+    from plugbay.conformance.relayed import relayed_host
     from plugbay.desk.desk import Desk
     from plugbay.doctor import examine
     from plugbay.loop.async_conversation import AsyncConversation
@@ -65,7 +70,6 @@ if TYPE_CHECKING:
     )
     from plugbay.packages.signatures import new_signing_key
     from plugbay.records import csv_layout, read_records
-    from plugbay.sign_in import SignIn
 
 _LAZY = {
     "Message": "plugbay.models",
@@ -87,11 +91,15 @@ _LAZY = {
     "Methods": "plugbay.bridge.methods",
     "command_line": "plugbay.cli",
     "Desk": "plugbay.desk.desk",
+    "Cloud": "plugbay.cloud.client",
+    "CloudConversation": "plugbay.cloud.conversation",
+    "Device": "plugbay.cloud.device",
     "examine": "plugbay.doctor",
     "csv_layout": "plugbay.records",
     "new_signing_key": "plugbay.packages.signatures",
     "read_records": "plugbay.records",
-    "SignIn": "plugbay.sign_in",
+    "relayed_host": "plugbay.conformance.relayed",
+    "SignIn": "plugbay.cloud.sign_in",
 }
 
 __all__ = [
@@ -101,10 +109,13 @@ __all__ = [
     "BridgeClient",
     "CallError",
     "CallFailed",
+    "Cloud",
+    "CloudConversation",
     "Confinement",
     "Conversation",
     "Deny",
     "Desk",
+    "Device",
     "Document",
     "Ending",
     "Event",
@@ -159,6 +170,7 @@ __all__ = [
     "hookimpl",
     "new_signing_key",
     "read_records",
+    "relayed_host",
     "visible",
 ]
 

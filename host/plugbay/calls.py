@@ -155,6 +155,7 @@ class Request(NamedTuple):
     grants: tuple[str, ...] = ()
     by_model: bool = False
     frozen_plan: bytes | Stored = b""
+    relay: str = ""  # If a server asked for it: the device's id, a space, and its input's digest.
 
     @property
     def arguments(self) -> Any:

@@ -113,15 +113,18 @@ class Core:
             return rows.find(scope, row.key)
         return row
 
-    def cancel(self, scope: Scope, call_id: str, conversation: str | None) -> bool:
+    def cancel(
+        self, scope: Scope, call_id: str, conversation: str | None, reason: Ended | None = None
+    ) -> bool:
+        reason = reason or cancelled()
         here = [call for call in self.flights.of(scope, conversation) if call.request.id == call_id]
         for call in here:
-            call.cancel(cancelled())
+            call.cancel(reason)
         row = self.lookup(scope, call_id, conversation)
         if row is None or row.status not in (Status.PENDING, Status.RUNNING):
             return bool(here)
         is_pending = row.status == Status.PENDING
-        if is_pending and self._end_pending(scope, row, cancelled()):
+        if is_pending and self._end_pending(scope, row, reason):
             return True
         if not here or row.owner != self.home.owner:
             self.fences.cancel(row.key)

@@ -93,7 +93,9 @@ def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
     if name.startswith("bridge:"):
         variables = {"PLUGBAY_HOME": str(folder / "home"), "PLUGBAY_KEY_FILE": str(key)}
         return plugbay.BridgeClient(name.removeprefix("bridge:"), variables)
-    return plugbay.Methods(Host(folder / "home", key_file=key)) if name == "plugbay" else None
+    if name.startswith("server:"):
+        return plugbay.relayed_host(folder, name.removeprefix("server:"))
+    return plugbay.relayed_host(folder) if name == "plugbay" else None
 
 
 @hookimpl

@@ -17,10 +17,10 @@ def test_admission_and_replies_are_as_described(caller):
         "version": 1,
         "account": caller.name,
         "organisation": "acme",
+        "roles": [],
         "balance": 1000,
         "models": [{"name": "puppet:a", "context_tokens": 4321}],
     }
-    assert set(described["paths"]) == {"/v1/admission", "/v1/model-calls"}
     jsonschema.validate(admission, schemas["Admission"])
     jsonschema.validate(caller.call(), schemas["Reply"])
     jsonschema.validate(caller.call("crash"), schemas["Error"])

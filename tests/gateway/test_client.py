@@ -10,6 +10,7 @@ import uuid
 import pytest
 
 from plugbay import Message, ModelError, ModelTool, Prompt, Reply, SignIn, ToolCall, Usage
+from plugbay.server import accounts, credits
 from plugbay_plugins.builtin import plugbay_model
 from support import eventually
 
@@ -100,9 +101,9 @@ def test_failures_keep_their_codes(model, gateway, caller, host):
     with pytest.raises(ModelError, match="not_signed_in"):
         plugbay_model("gateway:puppet:a", host, "other")
     with gateway.store() as store:
-        store.credit(caller.name, -1000)
+        credits.give(store, caller.name, -1000)
         assert failure(model) == "no_credits"
-        store.revoke(store.tokens(caller.name)[0].id)
+        accounts.revoke(store, accounts.tokens(store, caller.name)[0].id)
     assert failure(model) == "unauthorized"
     SignIn.forget(host)
     assert failure(model) == "not_signed_in"
@@ -128,7 +129,7 @@ def test_cancelling_a_reply_reaches_the_servers_model(model, caller, marks):
         (200, STREAM, TEXT + REPLY[:-1], "stream_ended"),
         (200, STREAM | {"Content-Length": "999"}, TEXT, "stream_ended"),
         (200, STREAM, b"event: reply\ndata: {}\n\n", "bad_gateway"),
-        (502, {}, b"<html>", "bad_gateway"),
+        (500, {}, b"<html>", "bad_gateway"),
         (307, {"Location": "/moved"}, b"", "gateway_redirect"),
     ],
 )

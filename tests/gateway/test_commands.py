@@ -12,11 +12,13 @@ import apsw
 import pytest
 
 from plugbay import PlugbayError, SignIn
-from plugbay.sign_in import check_url
+from plugbay.cloud.sign_in import check_url
 from support import COMMAND
 
 
-def test_a_running_server_sees_what_admin_does(gateway, caller, cli):
+def test_a_running_server_sees_what_admin_does(gateway, caller, cli, monkeypatch):
+    monkeypatch.setenv("PLUGBAY_KEY_FILE", str(gateway.key))
+
     def admin(*arguments, **options):
         return cli("--home", gateway.home, "admin", *arguments, **options)
 
@@ -35,7 +37,9 @@ def test_a_running_server_sees_what_admin_does(gateway, caller, cli):
     admin("credit", "ada", -20)
     assert [entry["amount"] for entry in listed("ledger", "ada")] == [100, -10, -20]
     assert "puppet:a" in admin("ledger").stdout
-    assert {"name": "ada", "organisation": "engines", "balance": 70} in listed("account", "list")
+    assert {"name": "ada", "organisation": "engines", "balance": 70, "roles": []} in listed(
+        "account", "list"
+    )
     [made] = listed("token", "list", "ada")
     admin("token", "revoke", made["id"])
     assert caller.outcome() == "unauthorized"
@@ -53,8 +57,8 @@ def test_admin_refuses_a_missing_or_newer_store(cli, home):
 
 def test_serve_says_what_it_lacks(cli):
     assert "unknown_model" in cli("serve", "--port=0", "--model=nothing", code=3).stderr
-    program = "import sys, plugbay; sys.modules['uvicorn'] = None; plugbay.command_line()"
-    command = [sys.executable, "-c", program, "serve", "--model=nothing"]
+    program = "import sys, plugbay; sys.modules['psycopg'] = None; plugbay.command_line()"
+    command = [sys.executable, "-c", program, "serve", "--database=postgresql:///none"]
     assert "server extra" in subprocess.run(command, capture_output=True, text=True).stderr
 
 

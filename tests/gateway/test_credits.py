@@ -7,6 +7,7 @@ import apsw
 import pytest
 
 from gateway_process import serving
+from plugbay.server import credits
 from support import eventually
 
 
@@ -28,7 +29,7 @@ def test_nothing_is_reserved_and_an_empty_balance_admits_nothing(gateway, new_ca
     assert caller.get("/v1/admission").json()["balance"] == -19
     for amount, outcome in (19, "no_credits"), (1, "reply"):
         with gateway.store() as store:
-            store.credit(caller.name, amount)
+            credits.give(store, caller.name, amount)
         assert caller.outcome(id="later") == outcome
 
 
@@ -47,9 +48,12 @@ def test_a_disconnect_cancels_the_model_and_is_free(caller, marks):
     assert (caller.balance, caller.charges) == (1000, [])
 
 
-def test_one_id_buys_one_call_from_two_servers_at_once(caller, gateway, puppet_env, marks, threads):
-    body = caller.body(id="raced")
-    with serving(gateway.home, ["puppet:a"], puppet_env) as second:
+def test_one_id_buys_one_call_from_two_servers_at_once(
+    tmp_path, postgres, puppet_env, new_caller, marks, threads
+):
+    options = tmp_path / "s", ["puppet:a"], puppet_env, (), postgres.new_database()
+    with serving(*options) as gateway, serving(*options) as second:
+        body = (caller := new_caller(gateway)).body(id="raced")
         urls = [f"{each.url}/v1/model-calls" for each in (gateway, second)] * 10
         statuses = threads.map(lambda url: caller.http.post(url, json=body).status_code, urls)
         assert sorted(statuses) == [200] + [409] * 19

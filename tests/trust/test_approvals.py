@@ -139,7 +139,8 @@ def test_a_script_that_a_model_asks_for_is_reviewed_once_per_digest(host, open_h
     assert "print('first')" in section(denied.request.summary, "Script")
     host.answer(denied.id, {"approved": False})
     assert open_host().answer(by_model().id, {"approved": True}).result() == b"first\n"
-    assert by_model("./a.py", "other", track="cloud").status == "completed"
+    assert by_model("./a.py", "other").status == "completed"
+    assert by_model(track="cloud").status == "pending"
     assert [by_model("b.py").status, by_model(account="guest").status] == ["pending"] * 2
     host.answer(by_model("-m timeit", "-h").id, {"approved": True})
     assert by_model("-m timeit", "-h").status == "pending"

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import plugbay
-from plugbay import Document, PlugbayError
+from plugbay import Document, Host, PlugbayError
 from plugbay.cli import asking, output, receipts
-from plugbay.cli.shared import Exit, account_option, can_ask, json_option, open_host, out_options
+from plugbay.cli.shared import Exit, can_ask, json_option, open_host, out_options, scope_options
 
 if TYPE_CHECKING:
-    from plugbay import Conversation, Event, Turn
+    from plugbay import CloudConversation, Conversation, Event, Receipt, Turn
 
 _EXITS = {"completed": 0, "failed": Exit.FAILED, "waiting": Exit.PENDING, "stopped": Exit.CANCELLED}
 
@@ -45,8 +45,9 @@ _EXITS = {"completed": 0, "failed": Exit.FAILED, "waiting": Exit.PENDING, "stopp
 @click.option("--only", multiple=True, metavar="PACKAGE", help="Offer only these packages.")
 @click.option("--system", default="", help="More instructions for the model.")
 @click.option("--max-turns", type=click.IntRange(1), default=100, show_default=True)
+@click.option("--device", metavar="ID", help="On the cloud track, call another of your devices.")
 @out_options
-@account_option
+@scope_options
 @json_option
 def chat(
     message: str | None,
@@ -58,6 +59,8 @@ def chat(
     out: Path | None,
     overwrite: bool,
     as_json: bool,
+    track: str,
+    device: str | None,
     **options: Any,
 ) -> None:
     """Talk with a model that can use the installed tools and skills, and the files you allow.
@@ -67,15 +70,20 @@ def chat(
     if resume and (message or files or not id_):
         raise click.UsageError("--resume takes --conversation, and no message or file.")
     host = open_host()
-    conversation = plugbay.Conversation(
+    if device and (track != "cloud" or allow):
+        raise click.UsageError("--device takes --track cloud, and no --allow.")
+    options |= {"device": device} if device else {}
+    conversation = _kind(track)(
         host, id_, only=(*only, *["files"] * bool(allow)) if only else None, **options
     )
     _ = conversation.model  # So that its absence is said before anything is typed.
-    for name in set(only) - {tool.partition("/")[0] for tool in host.tools()}:
+    for name in set(() if device else only) - {tool.partition("/")[0] for tool in host.tools()}:
         host.package(name)
     for path in allow:
-        host.files.allow(path, conversation=conversation.id, account=conversation.account)
-    screen = _Screen(conversation, out, overwrite, as_json)
+        host.files.allow(
+            path, conversation=conversation.id, account=conversation.account, track=track
+        )
+    screen = _Screen(host, conversation, out, overwrite, as_json)
     if message is None and not resume and not os.isatty(0):
         message = sys.stdin.read(8 << 20)
     if message is not None or resume:
@@ -91,6 +99,10 @@ def chat(
         files = ()
 
 
+def _kind(track: str) -> "type[Conversation] | type[CloudConversation]":
+    return plugbay.CloudConversation if track == "cloud" else plugbay.Conversation
+
+
 def _prompt() -> str | None:
     try:
         while not (typed := str(click.prompt("you", prompt_suffix="> ", err=True))).strip():
@@ -104,9 +116,14 @@ class _Screen:
     """The model's text goes to stdout, and the rest to stderr."""
 
     def __init__(
-        self, conversation: "Conversation", out: Path | None, overwrite: bool, as_json: bool
+        self,
+        host: Host,
+        conversation: "Conversation | CloudConversation",
+        out: Path | None,
+        overwrite: bool,
+        as_json: bool,
     ) -> None:
-        self._conversation = conversation
+        self._host, self._conversation = host, conversation
         self._out, self._overwrite, self._as_json = out, overwrite, as_json
         self._streamed = self.has_lost = False
         self._made = {document.sha256 for document in conversation.documents} if out else set()
@@ -119,21 +136,37 @@ class _Screen:
             turn = chat.resume(on_event=self._show)
         else:
             turn = chat.send(message, files=files, on_event=self._show)
-        while (pending := turn.pending) and can_ask():
+        while (pending := turn.pending) and can_ask() and self._may_answer(pending):
             answer = asking.answer_to(pending)
             turn = chat.answer(pending.id, answer, step=pending.step, on_event=self._show)
         self._end_line()
         if self._as_json:
             output.json_line({"conversation": chat.id} | turn.to_json())
         elif pending:
-            whose = f" --account {shlex.quote(chat.account)}" * (chat.account != "default")
-            command = f"plugbay {'answer' if pending.view else 'approve'} {pending.id}{whose}"
-            again = f"plugbay chat -c {shlex.quote(chat.id)}{whose} --resume"
-            output.say(f"It waits for you: run `{command}`, then `{again}`.", err=True)
+            output.say(self._how_to_go_on(pending), err=True)
         elif turn.error:
             output.say(str(turn.error), err=True, fg="red")
-        output.say(f"conversation {chat.id}: {turn.status}", err=True, dim=True)
+        run = getattr(chat, "run", None)
+        cost = f", {run['credits']:,} credits" if run else ""
+        output.say(f"conversation {chat.id}: {turn.status}{cost}", err=True, dim=True)
         return turn
+
+    def _may_answer(self, pending: "Receipt") -> bool:
+        if pending.track == "local" or pending.view:
+            return True
+        sign_in = plugbay.SignIn.require(self._host, self._conversation.account)
+        return "approver" in sign_in.admission().roles
+
+    def _how_to_go_on(self, pending: "Receipt") -> str:
+        chat = self._conversation
+        whose = f" --account {shlex.quote(chat.account)}" * (chat.account != "default")
+        track = " --track cloud" * (chat.track == "cloud")
+        again = f"`plugbay chat{track} -c {shlex.quote(chat.id)}{whose} --resume`"
+        if track and not pending.view:
+            approve = f"`plugbay cloud approve {pending.id}`"
+            return f"It waits for an approver to run {approve}. Then run {again}."
+        verb = f"{'cloud ' * bool(track)}{'answer' if pending.view else 'approve'}"
+        return f"It waits for you: run `plugbay {verb} {pending.id}{whose}`, then {again}."
 
     def _show(self, event: "Event") -> None:
         if self._as_json:
@@ -187,15 +220,15 @@ class _Screen:
 @click.command()
 @click.argument("id_", metavar="[ID]", required=False)
 @click.option("--remove", is_flag=True, help="Erase its messages.")
-@account_option
+@scope_options
 @json_option
-def chats(id_: str | None, remove: bool, account: str, as_json: bool) -> None:
+def chats(id_: str | None, remove: bool, track: str, account: str, as_json: bool) -> None:
     """List the conversations, or show or erase one."""
     host = open_host()
     if id_ is None:
         if remove:
             raise click.UsageError("--remove needs the ID of a conversation.")
-        listed = plugbay.Conversation.all(host, account=account)
+        listed = _kind(track).all(host, account=account)
         if as_json:
             return output.json_line([each._asdict() for each in listed])
         rows = [
@@ -203,7 +236,7 @@ def chats(id_: str | None, remove: bool, account: str, as_json: bool) -> None:
             for each in listed
         ]
         return output.table(("Time", "Conversation", "Began with"), rows)
-    conversation = plugbay.Conversation(host, id_, account=account)
+    conversation = _kind(track)(host, id_, account=account)
     if not (conversation.remove() if remove else (messages := conversation.messages)):
         raise PlugbayError("unknown_conversation", f"there is no conversation {id_!r}")
     if as_json:

@@ -6,19 +6,21 @@ from pathlib import Path
 
 import click
 
-from plugbay import Host
+from plugbay import Host, Receipt
 from plugbay.cli import journal, output, receipts
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import out_options
 
-_TOOL = "attendance-tally/tally"
+_TOOL, _MONTH = "attendance-tally/tally", {"month": "2026-11"}
 
 
 @click.command()
 @out_options
 def demo(out: Path | None, overwrite: bool) -> None:
     """Run a timesheet through a package and a skill, in a throwaway home."""
+    from plugbay import Cloud, Device, SignIn
     from plugbay.records import read_records
+    from plugbay.server.running import serving
 
     shipped = importlib.metadata.distribution("plugbay").locate_file("plugbay/_demo")
     source = Path(str(shipped), "attendance-tally")
@@ -37,14 +39,17 @@ def demo(out: Path | None, overwrite: bool) -> None:
         ).records
         receipts.show_records(rows, err=False)
 
-        for number, track in enumerate(("local", "cloud"), 3):
-            _step(f"{number}. Call it in the sandbox, on the {track} track")
-            receipt = host.call(
-                _TOOL, {"month": "2026-11"}, records=rows, track=track, call_id="nov"
-            )
-            receipt.result()
-            receipts.show_records(receipt.records, err=False)
-            output.say(f"and {receipt.documents[0].name} ({receipt.documents[0].size:,} bytes)")
+        _step("3. Call it in the sandbox, on the local track")
+        _show(host.call(_TOOL, _MONTH, records=rows, call_id="nov"))
+
+        _step("4. Start a server, connect this host to it as a device, and call it from there")
+        with serving(folder) as server:
+            SignIn(server.url, server.token("demo")).keep(host)
+            with Device(host, name="demo") as device, Cloud(host) as cloud:
+                output.say(f"device {device.id} is connected to {server.url}")
+                _show(cloud.call(_TOOL, _MONTH, records=rows, call_id="nov"))
+        receipt = host.receipt("nov", track="cloud")
+        assert receipt is not None
 
         _step('5. Send "8" where a number belongs: nothing is coerced')
         output.say(str(host.call(_TOOL, {"day_hours": "8"}, records=rows, call_id="typo").error))
@@ -64,6 +69,12 @@ def demo(out: Path | None, overwrite: bool) -> None:
             for each in (receipt, ran):
                 receipts.save_documents(each, out, overwrite)
                 output.say(f"Saved {out / each.documents[0].name}")
+
+
+def _show(receipt: Receipt) -> None:
+    receipt.result()
+    receipts.show_records(receipt.records, err=False)
+    output.say(f"and {receipt.documents[0].name} ({receipt.documents[0].size:,} bytes)")
 
 
 def _step(title: str) -> None:

@@ -1,12 +1,16 @@
 """`plugbay login` and `logout`."""
 
+import contextlib
 import sys
 
 import click
 
+from plugbay import Host, PlugbayError
 from plugbay.cli import output
 from plugbay.cli.shared import account_option, json_option, open_host
-from plugbay.sign_in import SignIn, check_url
+from plugbay.cloud import enrolment
+from plugbay.cloud.link import PASSING
+from plugbay.cloud.sign_in import SignIn, check_url
 
 
 @click.command()
@@ -14,11 +18,13 @@ from plugbay.sign_in import SignIn, check_url
 @account_option
 @json_option
 def login(url: str, account: str, as_json: bool) -> None:
-    """Sign in to a gateway, with a token from a hidden prompt or from stdin."""
+    """Sign in to a server, with a token from a hidden prompt or from stdin."""
     check_url(url)
     sign_in = SignIn(url.rstrip("/"), _read_token().strip())
     admission = sign_in.admission()
-    sign_in.keep(open_host(), account)
+    if SignIn.read(host := open_host(), account) != sign_in:
+        _leave(host, account)
+    sign_in.keep(host, account)
     if as_json:
         output.json_line({"url": sign_in.url, **admission._asdict()})
         return
@@ -31,8 +37,23 @@ def login(url: str, account: str, as_json: bool) -> None:
 @click.command()
 @account_option
 def logout(account: str) -> None:
-    """Forget the gateway's token. Only the gateway's administrator can revoke it."""
-    output.say("Signed out." if SignIn.forget(open_host(), account) else "Not signed in.")
+    """Forget the server's token, and remove this device. Only its operator can revoke the token."""
+    _leave(host := open_host(), account)
+    output.say("Signed out." if SignIn.forget(host, account) else "Not signed in.")
+
+
+def _leave(host: Host, account: str) -> None:
+    sign_in = SignIn.read(host, account)
+    if sign_in and (device := enrolment.read(host, account, sign_in)):
+        enrolment.forget(host, account, device.id)
+        try:
+            with contextlib.closing(sign_in.link()) as link:
+                link.ask("DELETE", f"devices/{device.id}")
+        except PlugbayError as error:
+            if error.code in PASSING:
+                output.say(
+                    f"The server still lists the device {device.id}: {error.message}", err=True
+                )
 
 
 def _read_token() -> str:

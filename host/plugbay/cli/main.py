@@ -24,6 +24,7 @@ _COMMANDS = {
     "serving": "mcp bridge",
     "workbench": "workbench",
     "login": "login logout",
+    "cloud": "connect cloud",
     "server": "serve",
     "admin": "admin",
     "demo": "demo",

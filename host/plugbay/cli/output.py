@@ -66,3 +66,10 @@ def failure(error: PlugbayError, as_json: bool, prefix: str = "") -> None:
     for note in getattr(error, "__notes__", ()):
         say(note.rstrip(), err=True, dim=True)
     say(prefix + str(error), err=True, fg="red")
+
+
+def allow_list(items: list[str], as_json: bool) -> None:
+    if as_json:
+        json_line(items)
+    else:
+        say("\n".join(items) or "No package is allowed.")

@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import click
 
-from plugbay import PlugbayError
 from plugbay.cli import output
+from plugbay.cli.admin import database_option
 from plugbay.home.location import locate
-from plugbay.server.limits import AccountLimits
+from plugbay.server.limits import Limits
 from plugbay.server.store import Store
 
 _Command = Callable[..., None]
 
 
 def _limit(name: str, text: str) -> Callable[[_Command], _Command]:
-    default = getattr(AccountLimits(), name)
+    default = getattr(Limits(), name)
     flag = f"--{name.replace('_', '-')}"
     return click.option(flag, type=click.IntRange(1), default=default, show_default=True, help=text)
 
@@ -26,31 +26,39 @@ def _limit(name: str, text: str) -> Callable[[_Command], _Command]:
     "--model",
     "names",
     multiple=True,
-    required=True,
     metavar="NAME",
-    help="A model to serve, such as openai:NAME. Repeat it for more.",
+    help="A model to serve, such as openai:NAME. Repeat it for more. With none, it only relays.",
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=8700, show_default=True)
 @click.option("--bind", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@database_option
 @_limit("request_mb", "The largest request, in MiB.")
-@_limit("requests_per_minute", "For each account.")
-@_limit("streams", "Model calls at once, for each account.")
-@_limit("cancels_per_hour", "Cancelled, and so unpaid, calls for each account.")
-def serve(names: tuple[str, ...], port: int, bind: str, **limits: int) -> None:
-    """Run the gateway, which answers and meters model calls for the accounts of `plugbay admin`."""
-    try:
-        from plugbay.server import app, running
-    except ModuleNotFoundError as error:
-        hint = "Install Plugbay with its server extra: pip install '.[server]' in its folder."
-        raise PlugbayError("missing_import", f"{error.name} is not installed", hint) from None
+@_limit("call_mb", "The largest relayed call or receipt, without its documents, in MiB.")
+@_limit("storage_mb", "Documents kept for each account, in MiB.")
+@_limit("requests_per_minute", "To the model gateway, for each account.")
+@_limit("relays_per_minute", "Cloud-track requests, for each account.")
+@_limit("streams", "Gateway model calls at once, for each account.")
+@_limit("watchers", "Event streams, waits and transfers at once, for each account.")
+@_limit("cancels_per_hour", "Cancelled, and so unpaid, model calls for each account.")
+@_limit("open_runs", "Unfinished runs, for each account.")
+@_limit("device_wait_s", "How long a call waits for its device's receipt.")
+@_limit("workers", "Runs that this process works on at once. Suspended runs do not count.")
+def serve(
+    names: tuple[str, ...], port: int, bind: str, database: str | None, **limits: int
+) -> None:
+    """Run the model gateway and the cloud track, for the accounts of `plugbay admin`."""
+    from plugbay.server import running
+    from plugbay.server.services import Services
+
     models = running.open_models(names)
     home = locate(click.get_current_context().obj)
-    with (
-        contextlib.closing(Store(home, create=True)) as store,
-        running.listen(bind, port) as listener,
-    ):
-        address, port = listener.getsockname()[:2]
-        output.say(f"http://{f'[{address}]' if ':' in address else address}:{port}")
-        if not ipaddress.ip_address(address).is_loopback:
-            output.say("This is plain HTTP on a public address: put TLS in front of it.", err=True)
-        running.run(app.application(store, models, AccountLimits(**limits)), listener)
+    with contextlib.closing(Store(home, database, create=True)) as store:
+        server = running.prepare(Services(store, models, Limits(**limits)))
+        with running.listen(bind, port) as listener:
+            address, port = listener.getsockname()[:2]
+            output.say(f"http://{f'[{address}]' if ':' in address else address}:{port}")
+            if not ipaddress.ip_address(address).is_loopback:
+                output.say(
+                    "This is plain HTTP on a public address: put TLS in front of it.", err=True
+                )
+            server.run([listener])

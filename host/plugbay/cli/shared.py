@@ -5,6 +5,7 @@ import enum
 import functools
 import os
 from collections.abc import Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,12 @@ TRACK = click.Choice(["local", "cloud"])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
 account_option = click.option("--account", default="default", help="The person or tenant.")
+since_option = click.option(
+    "--since",
+    type=datetime.fromisoformat,
+    metavar="TIME",
+    help="Such as 2027-01-31 or 2027-01-31T09:00Z.",
+)
 track_option = click.option("--track", type=TRACK, default="local", show_default=True)
 
 

@@ -66,7 +66,9 @@ def conform(
 def _open(hook: Any, name: str, folder: Path) -> contextlib.AbstractContextManager[HostUnderTest]:
     folder.mkdir()
     if (host := hook(name=name, folder=folder)) is None:
-        hint = "Use plugbay, bridge:COMMAND, or a name that an installed provider knows."
+        hint = (
+            "Use plugbay, server:URL, bridge:COMMAND, or a name that an installed provider knows."
+        )
         raise PlugbayError("invalid_option", f"there is no host {name!r}", hint)
     return contextlib.closing(host)
 

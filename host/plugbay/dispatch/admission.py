@@ -129,6 +129,7 @@ class Admission:
         step: int | None = None,
         *,
         or_join: bool = False,
+        relayed: bool = False,
     ) -> Call:
         """The next step of a pending call. It runs the bytes that were recorded.
 
@@ -140,6 +141,9 @@ class Admission:
             waits = pending and pending.status is Status.PENDING and not (or_join and pending.view)
             if row is None or pending is None or not (waits or or_join):
                 raise not_pending(call_id)
+            if pending.request.relay and not relayed:
+                message = "a server asked for this call, so only that server can answer it"
+                raise Ended("needs_authority", message, "Use `plugbay cloud`, or cancel it.")
             value = views.checked_answer(pending, answer, step) if waits else {}
         except Ended as refusal:
             call = self._begin(scope, row.tool[:256] if row else "(answer)", call_id, None, None)
@@ -222,7 +226,11 @@ class Admission:
         if documents:
             call.spool = Spool(call.scope)
             placing = Placing(arguments.get("args", []), self._hidden()) if is_script else None
-            snapshots = snapshot(documents, call.spool, placing)
+            try:
+                snapshots = snapshot(documents, call.spool, placing)
+            except BaseException:
+                call.spool.discard()
+                raise
             call.request = call.request._replace(documents=snapshots)
             digest.update(inputs.canonical([document.to_json() for document in snapshots]))
         call.inputs_digest = digest.digest()

@@ -1,5 +1,6 @@
 """Snapshotting a call's input documents, or the files and folders of a script's workspace."""
 
+import contextlib
 import itertools
 import os
 import stat
@@ -18,7 +19,7 @@ from plugbay_abi.names import document_name_problem
 DocumentSource = str | os.PathLike[str] | Document | tuple[str, bytes]
 
 
-class _Input(NamedTuple):
+class Input(NamedTuple):
     name: str
     size: int
     chunks: Iterable[bytes]
@@ -37,41 +38,53 @@ def snapshot(
     sources: Iterable[DocumentSource], spool: Spool, placing: Placing | None
 ) -> tuple[Document, ...]:
     """Seal the documents into the journal, a chunk at a time."""
-    if isinstance(sources, str | os.PathLike | Document):
-        option = "files" if placing else "documents"
-        raise Ended("invalid_document", f"{option} must be a list", f"Write {option}=[path].")
     documents, size = [], 0
-    try:
-        found = _for_workspace(sources, placing) if placing else map(_open, sources)
-        opened = list(itertools.islice(found, limits.DOCUMENTS + 1))
-        check_document_limits(len(opened), sum(each.size for each in opened))
-        for name, _, chunks, media_type, traits in opened:
-            if problem := document_name_problem(name):
-                raise Ended("invalid_document", problem, "Rename it, or pass (name, bytes).")
+    with reading():
+        for name, _, chunks, media_type, traits in opened(sources, placing):
             writer = DocumentWriter(spool, name, media_type)
             for chunk in chunks:
                 size += len(chunk)  # A file can grow while it is read.
                 check_document_limits(0, size)
                 writer.write(chunk)
             documents.append(writer.finish(**traits or {}))
-    except OSError as error:
-        message = f"cannot read {error.filename!r}: {error.strerror}"
-        raise Ended("invalid_document", message) from None
     return tuple(documents)
 
 
-def _open(source: DocumentSource) -> _Input:
+def opened(sources: Iterable[DocumentSource], placing: Placing | None) -> list[Input]:
+    """Named and within the limits, but not yet read."""
+    if isinstance(sources, str | os.PathLike | Document):
+        option = "files" if placing else "documents"
+        raise Ended("invalid_document", f"{option} must be a list", f"Write {option}=[path].")
+    found = _for_workspace(sources, placing) if placing else map(_open, sources)
+    inputs = list(itertools.islice(found, limits.DOCUMENTS + 1))
+    check_document_limits(len(inputs), sum(each.size for each in inputs))
+    for each in inputs:
+        if problem := document_name_problem(each.name):
+            raise Ended("invalid_document", problem, "Rename it, or pass (name, bytes).")
+    return inputs
+
+
+@contextlib.contextmanager
+def reading() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot read {error.filename!r}: {error.strerror}"
+        raise Ended("invalid_document", message) from None
+
+
+def _open(source: DocumentSource) -> Input:
     match source:
         case Document():
-            return _Input(source.name, source.size, source.chunks(), source.media_type)
+            return Input(source.name, source.size, source.chunks(), source.media_type)
         case (str(name), bytes(content)):
-            return _Input(name, len(content), [content])
+            return Input(name, len(content), [content])
         case str() | os.PathLike():
             path = Path(source)
             if not path.is_file():
                 problem = "is not a regular file" if path.exists() else "does not exist"
                 raise Ended("invalid_document", f"{str(path)!r} {problem}")
-            return _Input(path.name, path.stat().st_size, _chunks(str(path)))
+            return Input(path.name, path.stat().st_size, _chunks(str(path)))
     message = f"a document is a path, a Document or (name, bytes), not {source!r:.60}"
     raise Ended("invalid_document", message)
 
@@ -81,9 +94,9 @@ def _chunks(path: str) -> Iterator[bytes]:
         yield from iter(partial(file.read, limits.CHUNK_BYTES), b"")
 
 
-def _for_workspace(sources: Iterable[DocumentSource], placing: Placing) -> Iterable[_Input]:
+def _for_workspace(sources: Iterable[DocumentSource], placing: Placing) -> Iterable[Input]:
     """A receipt's document takes the place of an earlier file, as it did in its own workspace."""
-    placed: dict[str, _Input] = {}
+    placed: dict[str, Input] = {}
     newer = set()
     for source in sources:
         for each in _expanded(source, placing):
@@ -103,7 +116,7 @@ def _for_workspace(sources: Iterable[DocumentSource], placing: Placing) -> Itera
     return placed.values()
 
 
-def _expanded(source: DocumentSource, placing: Placing) -> Iterable[_Input]:
+def _expanded(source: DocumentSource, placing: Placing) -> Iterable[Input]:
     if isinstance(source, Document):
         mode = 0o644 if source.mode is None else source.mode
         traits = {"mode": mode, "kind": source.kind, "modified_ns": source.modified_ns}
@@ -139,7 +152,7 @@ def _name_of(path: str, args: list[str]) -> str:
     return os.path.basename(os.path.abspath(path))
 
 
-def _walk(path: str, name: str, hidden: set[str]) -> Iterator[_Input]:
+def _walk(path: str, name: str, hidden: set[str]) -> Iterator[Input]:
     """A link stays a link, so nothing outside a folder is read through one."""
     pending = [(path, name)]
     while pending:
@@ -147,15 +160,15 @@ def _walk(path: str, name: str, hidden: set[str]) -> Iterator[_Input]:
         info = os.lstat(path)
         traits = {"mode": info.st_mode & 0o777, "modified_ns": info.st_mtime_ns}
         if stat.S_ISREG(info.st_mode):
-            yield _Input(name, info.st_size, _chunks(path), None, traits)
+            yield Input(name, info.st_size, _chunks(path), None, traits)
         elif stat.S_ISLNK(info.st_mode):
-            yield _Input(name, 0, [os.readlink(os.fsencode(path))], None, traits | {"kind": "link"})
+            yield Input(name, 0, [os.readlink(os.fsencode(path))], None, traits | {"kind": "link"})
         elif stat.S_ISDIR(info.st_mode):
             inside = [(os.path.join(path, n), os.path.join(name, n)) for n in os.listdir(path)]
             inside = [each for each in inside if each[0] not in hidden and _is_copied(each[0])]
             pending += sorted(inside, reverse=True)
             if name and (not inside or traits["mode"] != FOLDER_MODE):
-                yield _Input(name, 0, (), None, traits | {"kind": "folder"})
+                yield Input(name, 0, (), None, traits | {"kind": "folder"})
         else:
             raise Ended("invalid_document", f"{path!r} is not a regular file or a folder")
 

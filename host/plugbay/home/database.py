@@ -110,6 +110,22 @@ class Database:
             time.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_S)
 
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[apsw.Cursor]:
+        """For writes that depend on reads. No other writer gets in before it ends."""
+        with self.write_lock:
+            self.fuse.check()
+            try:
+                self._writer.set_busy_handler(_keep_waiting)
+                yield self._cursor.execute("BEGIN IMMEDIATE")
+                self._cursor.execute("COMMIT")
+            except apsw.Error as error:
+                self.fuse.blow(f"{self.path.name}: {error}")
+            finally:
+                self._roll_back()
+                if not self._closed:
+                    self._writer.set_busy_handler(None)
+
     def try_commit(self, writes: Sequence[Write]) -> list[bool] | None:
         """None if it would have to wait for another writer."""
         if not self.write_lock.acquire(blocking=False):
@@ -187,9 +203,12 @@ class Database:
         except apsw.Error as error:
             self.fuse.blow(f"{self.path.name}: {error}")
         finally:
-            if not self._closed and self._writer.in_transaction:
-                with contextlib.suppress(apsw.Error):
-                    self._cursor.execute("ROLLBACK")
+            self._roll_back()
+
+    def _roll_back(self) -> None:
+        if not self._closed and self._writer.in_transaction:
+            with contextlib.suppress(apsw.Error):
+                self._cursor.execute("ROLLBACK")
 
     def _transact(self, writes: Sequence[Write]) -> list[bool]:
         if len(writes) == 1 and len(writes[0]) == 1:

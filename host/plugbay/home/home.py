@@ -147,9 +147,7 @@ def _create(path: Path, sources: Sequence[KeySource]) -> None:
     for stale in [*path.glob("new-home.db-*"), *path.glob("local.db*"), *path.glob("cloud.db*")]:
         stale.unlink()
     home_id = os.urandom(16).hex()
-    # A key file that the person named may exist already, and is then used as it is.
-    existing = (source.load(home_id) for source in sources if source.path(home_id))
-    key = next(filter(None, existing), None) or os.urandom(KEY_BYTES)
+    key = keys.for_new(sources, home_id)
     source = keys.keep(sources, path, home_id, key)
     for track in TRACKS:
         database.create(path / f"{track}.db", schema.TRACK)

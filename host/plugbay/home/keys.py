@@ -67,6 +67,12 @@ class KeyFile:
         return True
 
 
+def for_new(sources: Sequence[KeySource], key_id: str) -> bytes:
+    """A key file that the person named may exist already, and is then used as it is."""
+    existing = (source.load(key_id) for source in sources if source.path(key_id))
+    return next(filter(None, existing), None) or os.urandom(KEY_BYTES)
+
+
 def keep(sources: Sequence[KeySource], home: Path, key_id: str, key: bytes) -> KeySource:
     """Store `key` in the first source that takes it."""
     for source in sources:

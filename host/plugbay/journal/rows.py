@@ -48,7 +48,7 @@ _UPDATE_STEP = "UPDATE calls SET status = ?, owner = ?, receipt = ? WHERE key = 
 # A request's JSON is these fields, by position. New ones go at the end.
 _KEPT = (
     *("conversation", "epoch", "stops", "version", "package", "digest", "risk"),
-    *("outside_effects", "timeout", "documents", "script", "grants", "by_model"),
+    *("outside_effects", "timeout", "documents", "script", "grants", "by_model", "relay"),
 )
 _STREAMS = ("stdout", "stderr")
 _kept = operator.attrgetter(*_KEPT)

@@ -106,7 +106,7 @@ class DocumentWriter:
         spool.has_documents = True
         self._spool = spool
         self._name = name
-        self._media_type = media_type or _guess_media_type(name)
+        self._media_type = media_type or guess_media_type(name)
         self._start = spool.size
         self._size = 0
         self._hash = hashlib.sha256()
@@ -142,7 +142,7 @@ def _place(spool: str, offset: int) -> str:
     return f"spool\n{spool}\n{offset}"
 
 
-def _guess_media_type(name: str) -> str:
+def guess_media_type(name: str) -> str:
     import mimetypes
 
     office = "application/vnd.openxmlformats-officedocument."

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import threading
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -16,19 +15,19 @@ from plugbay.host import Host
 from plugbay.journal import transcripts
 from plugbay.journal.scopes import check_name
 from plugbay.journal.transcripts import Listed, Transcript
+from plugbay.loop import messages
+from plugbay.loop.catalogue import Catalogue
 from plugbay.loop.events import Event, Turn
 from plugbay.loop.history import History
 from plugbay.loop.inbox import Inbox
+from plugbay.loop.local import Decide, LocalTrack
 from plugbay.loop.offers import ATTACH, Offers
-from plugbay.loop.run import Decide, Run
+from plugbay.loop.run import Run
 from plugbay.loop.toolbox import Toolbox
-from plugbay.models import Message, Model, ModelError, estimate_tokens
-from plugbay_abi.limits import MIB
-from plugbay_abi.values import encodable
+from plugbay.models import Message, Model, ModelError
 
 OnEvent = Callable[[Event], object] | None
 
-_LONGEST_MESSAGE = 4 * MIB
 _HOW_TO_SET_ONE = (
     "Pass --model, or set PLUGBAY_MODEL, to openai:NAME (with OPENAI_API_KEY, or OPENAI_BASE_URL "
     "for Ollama or llama.cpp), anthropic:NAME (with ANTHROPIC_API_KEY), or gateway:NAME after "
@@ -59,10 +58,7 @@ class Conversation:
     ) -> None:
         self.id = f"chat-{os.urandom(6).hex()}" if id is None else id
         check_name("conversation", self.id)
-        if max_turns < 1:
-            raise PlugbayError("invalid_option", "max_turns must be above 0")
-        if isinstance(only, str):
-            raise PlugbayError("invalid_option", "`only` must be a list", f"Write only=[{only!r}].")
+        messages.check_options(only, max_turns)
         self.account = account
         self._host = host
         self._scope = host._core.scope(self.track, account)
@@ -70,7 +66,7 @@ class Conversation:
         self._lock_name = f"run {self._scope.prefix}{self.id}"
         self._model, self._system, self._only, self._max_turns = model, system, only, max_turns
         self._history: History | None = None
-        self._offers: Offers | None = None
+        self._offers: tuple[bytes, Offers] | None = None  # With the bell as it then was.
         self._decide: Decide | None = None
         self._unsent: list[str] = []
 
@@ -110,20 +106,15 @@ class Conversation:
         self, text: str, *, files: Iterable[DocumentSource] | None = None, on_event: OnEvent = None
     ) -> Turn:
         """Run until the model is done or a person is needed. A call that waited is cancelled."""
-        text = _checked(text)
-        if estimate_tokens(Message("user", text)) > self.model.context_tokens:
-            message = f"the message is longer than the model's {self.model.context_tokens:,} tokens"
-            raise PlugbayError("too_large", message, "Attach it as a file.")
+        text = messages.fitting(messages.checked(text), self.model)
         with self._run(on_event) as run:
-            attached = self._attach(files) if files else None
+            kept = self._attach(files).request if files else None
+            entry = messages.entry(text, kept.documents if kept else (), kept.id if kept else "")
             why = "the person wrote meanwhile" if run.history.fence else "the host stopped"
             run.settle(why, quietly=True)
-            given = attached.request.documents if attached else ()
-            text += "".join(f"\n[attached: {each.name}, {each.size:,} bytes]" for each in given)
-            places = [(each.name, attached and attached.id, "in") for each in given]
-            run.history.say(Message("user", text), documents=places)
+            run.history.add(entry)
             run.history.commit()
-            turn = run.go()
+            turn = _go(run)
         return self._with_unsent(turn)
 
     def answer(
@@ -171,11 +162,8 @@ class Conversation:
             return Transcript(self._scope, self.id).erase()
 
     def _attach(self, files: Iterable[DocumentSource]) -> Receipt:
-        if isinstance(files, str | os.PathLike | Document):
-            raise PlugbayError("invalid_document", "files must be a list", "Write files=[path].")
-        names = (receipt := self._host.call(ATTACH, documents=files, **self._where)).result()
-        if twice := [name for name, count in Counter(names).items() if count > 1]:
-            raise PlugbayError("invalid_document", f"two files are named {twice[0]}", "Rename one.")
+        messages.check_files(files)
+        (receipt := self._host.call(ATTACH, documents=files, **self._where)).result()
         return receipt
 
     def _with_unsent(self, turn: Turn) -> Turn:
@@ -184,7 +172,7 @@ class Conversation:
 
     def _post(self, text: str, steers: bool) -> bool:
         inbox = _running.get((id(self._host), self._lock_name))
-        return inbox is not None and inbox.put(_checked(text), steers)
+        return inbox is not None and inbox.put(messages.checked(text), steers)
 
     def _read(self) -> History:
         self._host._core.check_open()
@@ -198,22 +186,12 @@ class Conversation:
         with self._alone() as inbox:
             if not self._history or self._history.is_stale():
                 self._history = self._read()
-            if not self._offers or self._offers.rung != host._core.fences.bell[:]:
-                self._offers = Offers(host, self._only, model.context_tokens // 2)
-            yield Run(
-                host,
-                scope,
-                self.id,
-                self._history,
-                inbox,
-                Toolbox(host, scope, self.id, self._offers),
-                model,
-                self._system,
-                self._max_turns,
-                fence,
-                on_event,
-                self._decide or (lambda pending, watch: None),
-            )
+            if not self._offers or self._offers[0] != host._core.fences.bell[:]:
+                rung, catalogue = host._core.fences.bell[:], Catalogue.of(host).only(self._only)
+                self._offers = rung, Offers(catalogue, model.context_tokens // 2)
+            track = LocalTrack(host, scope, self.id, fence, self._decide)
+            toolbox, options = Toolbox(track, self._offers[1]), (self._system, self._max_turns)
+            yield Run(track, self._history, inbox, toolbox, model, *options, on_event)
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[Inbox]:
@@ -236,17 +214,17 @@ class Conversation:
 def _continued(run: Run) -> Turn:
     """A run that waited goes on under its own fences. One that died dispatches nothing more."""
     if run.history.fence:
-        run.fence = run.history.fence
+        run.track.fence = run.history.fence
     else:
         run.settle("the host stopped", quietly=True)
-    return run.go()
+    return _go(run)
 
 
-def _checked(text: str) -> str:
-    if not isinstance(text, str) or not text.strip():
-        raise PlugbayError("invalid_option", "a message needs some text")
-    if len(text) > _LONGEST_MESSAGE:
-        raise PlugbayError(
-            "too_large", "a message is at most 4 Mi characters", "Attach it as a file."
-        )
-    return encodable(text)
+def _go(run: Run) -> Turn:
+    try:
+        return run.go()
+    except BaseException:  # Such as Ctrl-C.
+        with contextlib.suppress(Exception):
+            run.settle("the run was interrupted", quietly=True)
+            run.end(Turn("stopped"))
+        raise

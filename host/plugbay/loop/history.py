@@ -3,7 +3,8 @@
 from collections import deque
 from typing import Any
 
-from plugbay.journal.transcripts import Entry, Transcript
+from plugbay.journal.transcripts import Entry
+from plugbay.loop.track import Entries
 from plugbay.models import Message, ToolCall, estimate_tokens
 
 _SUMMARY = "The conversation so far, as you summarised it:\n\n"
@@ -12,7 +13,7 @@ _SUMMARY = "The conversation so far, as you summarised it:\n\n"
 class History:
     """An entry has a `message`, a `summary` of the first `upto` in context, or a run's `end`."""
 
-    def __init__(self, transcript: Transcript) -> None:
+    def __init__(self, transcript: Entries) -> None:
         self.messages: list[Message] = []
         self.context: list[Message] = []  # What the model is sent.
         self.tokens = 0
@@ -22,10 +23,16 @@ class History:
         self.doubts: dict[str, set[str]] = {}  # Digests of unknown outcomes, by package digest.
         self.fence: list[int] | None = None  # Of a run that waits for a person.
         self.turns = self.failures = 0
-        self._transcript = transcript
+        self.reply = ""  # The model's last, in this run.
         self._uncommitted: list[Entry] = []
+        self.moved_to(transcript)
+
+    def moved_to(self, transcript: Entries) -> "History":
+        """Go on with a store whose `read` gives what this has not yet seen."""
+        self._transcript = transcript
         for entry in transcript.read():
             self._fold(entry)
+        return self
 
     def is_stale(self) -> bool:
         return bool(self._uncommitted) or self._transcript.is_stale()
@@ -49,8 +56,10 @@ class History:
         elif "summary" in entry:
             self.context[: entry["upto"]] = [Message("user", _SUMMARY + entry["summary"])]
             self.tokens = sum(map(estimate_tokens, self.context))
-        elif "end" in entry and not self.fence:
-            self.turns = self.failures = 0
+        elif "end" in entry:
+            self.reply = ""
+            if not self.fence:
+                self.turns = self.failures = 0
 
     def _fold_message(self, message: Message, entry: Entry) -> None:
         self.messages.append(message)
@@ -58,8 +67,9 @@ class History:
             self.context.append(message)
         self.tokens = max(self.tokens + estimate_tokens(message), entry.get("tokens", 0))
         if message.role == "user":
-            self.turns = self.failures = 0
+            self.turns, self.failures, self.reply = 0, 0, ""
         elif message.role == "assistant":
+            self.reply = message.text
             self.open, self.is_cut = deque(message.calls), entry.get("is_cut", False)
             self.turns, self.failures = self.turns + 1, self.failures + 1  # Until a call succeeds.
         else:

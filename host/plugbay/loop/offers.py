@@ -1,12 +1,12 @@
 """The tools and skills that a model is offered."""
 
-from collections.abc import Collection
 from typing import Any
 
 import orjson
 
 from plugbay import offering
-from plugbay.host import Host
+from plugbay.dispatch.targets import PROVIDER
+from plugbay.loop.catalogue import OWN, Catalogue
 from plugbay.models import Message, ModelTool, estimate_tokens
 from plugbay.validation import Validator
 from plugbay.validation.shapes import closed
@@ -61,20 +61,17 @@ _SYSTEM = (
 class Offers:
     """As the packages were when it was made. What does not fit `room` tokens can be listed."""
 
-    def __init__(self, host: Host, only: Collection[str] | None, room: int) -> None:
-        self.rung = host._core.fences.bell[:]
-        self._only = only
+    def __init__(self, catalogue: Catalogue, room: int) -> None:
+        self.packages = catalogue.latest()
         self.names: dict[str, tuple[str, str | None]] = {}  # The host's name, and the records key.
-        provided, offered = host._core.targets.provider_tools, {}
-        found = {n: tool for n, tool in host.tools().items() if self.has(n) and n != ATTACH}
-        for name in sorted(found, key=lambda n: (not n.startswith("plugbay/"), n not in provided)):
+        found, offered = {n: tool for n, tool in catalogue.tools.items() if n != ATTACH}, {}
+        for name in sorted(found, key=self._rank):
             schema, key = offering.input_with_records(found[name])
             offered[name] = ModelTool(offering.plain_name(name), found[name].description, schema)
             self.names[offered[name].name] = self.names[name] = name, key
         skills = [
             f"- {skill.ref}: {' '.join(skill.description[:1024].split())}"
-            for skill in host.skills()
-            if self.has(skill.package.name)
+            for skill in catalogue.skills
         ]
         shown = _fitting(skills, room // 4, _MOST_SKILLS, 0)
         more = ["plugbay__skills lists the others."] * (len(shown) < len(skills))
@@ -91,8 +88,9 @@ class Offers:
             ),
         }
 
-    def has(self, name: str) -> bool:
-        return self._only is None or name.partition("/")[0] in ("plugbay", *self._only)
+    def _rank(self, tool: str) -> tuple[bool, bool]:
+        package = self.packages.get(name := tool.partition("/")[0])
+        return name != OWN, not package or package.digest != PROVIDER
 
 
 def _fitting(items: list[Any], room: int, most: int, least: int) -> list[Any]:

@@ -17,7 +17,11 @@ _starting = threading.Lock()
 
 
 def ask(
-    model: Model, prompt: Prompt, on_text: Callable[[str], None], watch: Callable[[], None]
+    model: Model,
+    prompt: Prompt,
+    on_text: Callable[[str], None],
+    watch: Callable[[], None],
+    loop: asyncio.AbstractEventLoop | None = None,
 ) -> Reply:
     """Whatever `watch` or `on_text` raises ends the request."""
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -25,7 +29,6 @@ def ask(
 
     async def request() -> None:
         try:
-            watch()
             reply = await model.reply(prompt, inbox.put)
             inbox.put(
                 reply if isinstance(reply, Reply) else TypeError(f"not a Reply: {reply!r:.60}")
@@ -34,7 +37,8 @@ def ask(
             inbox.put(error)
 
     with _starting:
-        loop = _event_loop()
+        loop = loop or _event_loop()
+    watch()
     loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(request())))
     item: Any = ""
     try:

@@ -1,33 +1,29 @@
-"""How a model's call becomes the host's."""
+"""How a model's call becomes an order."""
 
-import tempfile
 from typing import Any
 
-from plugbay.calls import Document, Receipt
-from plugbay.dispatch.call import Call
+from plugbay.calls import Document
 from plugbay.errors import PlugbayError
-from plugbay.host import Host
-from plugbay.journal.scopes import Scope
 from plugbay.loop import results
 from plugbay.loop.history import History
 from plugbay.loop.offers import CALL, READ, VALIDATORS, Offers
+from plugbay.loop.orders import Order
+from plugbay.loop.track import Track
 from plugbay.models import ToolCall
 from plugbay_abi import values
 from plugbay_abi.limits import VALUE_BYTES
 
 
 class Toolbox:
-    def __init__(self, host: Host, scope: Scope, conversation: str, offers: Offers) -> None:
+    def __init__(self, track: Track, offers: Offers) -> None:
         self.offers = offers
-        self._host = host
-        self._scope = scope
-        self._conversation = conversation
+        self._track = track
 
-    def admit(self, asked: ToolCall, history: History) -> Call | str:
-        """The host's call, or text that needs none. Raises `PlugbayError` if it can be neither."""
+    def order(self, asked: ToolCall, history: History) -> Order | str:
+        """Or text that needs no call. Raises `PlugbayError` if it can be neither."""
         raw = asked.arguments if asked.arguments.strip() else "{}"
         if asked.name not in VALIDATORS:
-            return self._call(asked.id, asked.name, raw, [], None)
+            return self._call(asked.name, raw, [], None)
         try:
             given = values.parse(raw.encode())
         except values.InexactValue as error:
@@ -46,16 +42,14 @@ class Toolbox:
             table = (
                 self._document(given["records_file"], history) if "records_file" in given else None
             )
-            return self._call(asked.id, given["tool"], given.get("arguments", {}), files, table)
-        skill = self._skill(given["skill"])
-        command = skill, given["script"], given.get("args", []), files, given.get("stdin", "")
-        return self._host._core.admission.admit_run(
-            self._scope, *command, asked.id, self._conversation, None, True
-        )
+            return self._call(given["tool"], given.get("arguments", {}), files, table)
+        skill, stdin = self._skill(given["skill"]), given.get("stdin", "").encode()
+        args = given.get("args", [])
+        return Order(skill, args, files, script=given["script"], stdin=stdin, by_model=True)
 
     def _call(
-        self, call_id: str, name: str, arguments: Any, files: list[Any], table: Document | None
-    ) -> Call | str:
+        self, name: str, arguments: Any, files: list[Any], table: Document | None
+    ) -> Order | str:
         if name not in self.offers.names:
             raise PlugbayError(
                 "unknown_tool", f"there is no tool {name[:80]!r}", "Use one that you were offered."
@@ -71,31 +65,13 @@ class Toolbox:
             arguments, records = _split(arguments, key)
         if table and records is not None:
             raise PlugbayError("invalid_records", "give records or records_file, and not both")
-        if table:
-            records = self._records(table, tool)
-        admit = self._host._core.admission.admit
-        return admit(
-            self._scope, tool, arguments, records, files, call_id, self._conversation, None
-        )
-
-    def _records(self, table: Document, tool: str) -> list[dict[str, Any]]:
-        from plugbay.records import read_records
-
-        declared = self._host.tools().get(tool)
-        with tempfile.TemporaryDirectory(dir=self._host._core.home.scratch) as folder:
-            try:
-                return read_records(
-                    table.save(folder), declared.records if declared else None
-                ).records
-            except PlugbayError as error:
-                message = error.message.replace(f"{folder}/", "")
-                raise PlugbayError(error.code, message, error.hint) from None
+        return Order(tool, arguments, files, records, table)
 
     def _read(self, given: dict[str, Any], history: History) -> str:
         if listing := self.offers.listings.get(given.get("result", "")):
             return listing()
         if "document" not in given:
-            if not (receipt := self._receipt(given.get("result", ""))):
+            if not (receipt := self._track.receipt(given.get("result") or "-")):
                 raise PlugbayError(
                     "unknown_call", "give a document, or the id of one of your calls"
                 )
@@ -110,22 +86,19 @@ class Toolbox:
             ) from None
 
     def _document(self, name: str, history: History) -> Document:
-        call_id, side = history.documents.get(name, ("", ""))
-        if receipt := self._receipt(call_id):
+        call_id, side = history.documents.get(name, ("-", ""))
+        if receipt := self._track.receipt(call_id):
             for document in receipt.request.documents if side == "in" else receipt.documents:
                 if document.name == name:
                     return document
         hint = f"There are: {', '.join(list(history.documents)[-20:]) or 'none'}."
         raise PlugbayError("invalid_document", f"there is no document {name[:80]!r}", hint)
 
-    def _receipt(self, call_id: str) -> Receipt | None:
-        scope = {"track": self._scope.track, "account": self._scope.account}
-        return self._host.receipt(call_id or "-", conversation=self._conversation, **scope)
-
     def _skill(self, ref: str) -> str:
-        if not self.offers.has((skill := self._host.skill(ref)).package.name):
+        package, exact = self._track.skill(ref)
+        if package not in self.offers.packages:
             raise PlugbayError("unknown_skill", f"there is no skill {ref}")
-        return skill.ref
+        return exact
 
 
 def _parsed(arguments: Any) -> dict[str, Any] | None:

@@ -1,1 +1,1 @@
-"""`plugbay serve`: it admits accounts, answers single model calls and charges for them."""
+"""`plugbay serve`: the model gateway, and the cloud track's runs, relay and governance."""

@@ -1,11 +1,13 @@
-"""The HTTP routes, and the checks that a request passes on its way to a model."""
+"""The HTTP application, and the checks that every request passes."""
 
 import asyncio
-import collections
 import contextlib
+import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import AsyncIterator
+from typing import Any
 
+import orjson
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -13,118 +15,153 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
-from plugbay.errors import JournalError
-from plugbay.models import Model
-from plugbay.server import openapi, refusals, schemas
-from plugbay.server.limits import AccountLimits, Allowance
-from plugbay.server.model_call import ModelCall
+from plugbay.calls import Ended
+from plugbay.errors import JournalError, PlugbayError
+from plugbay.server import accounts, devices, openapi, refusals, responses, routes, schemas
+from plugbay.server.endpoints import Endpoint, Visit
 from plugbay.server.refusals import RequestError
-from plugbay.server.store import Account, Store
+from plugbay.server.services import Services
+from plugbay.server.worker import Worker
 
 _UPLOAD_S = 120
+_SWEEP_S = 1
+_SMALL = 64 * 1024  # A body that is quicker to check than to hand to a thread.
+_log = logging.getLogger("plugbay.server")
 
 
-def application(store: Store, models: Mapping[str, Model], limits: AccountLimits) -> Starlette:
-    gateway = _Gateway(store, models, limits)
-    routes = [
-        Route("/openapi.json", _describe),
-        Route("/v1/admission", gateway.admission),
-        Route("/v1/model-calls", gateway, methods=["POST"]),
-    ]
-    handlers = dict.fromkeys((RequestError, JournalError, HTTPException), _refuse)
-    app = Starlette(routes=routes, exception_handlers=handlers)
+def application(services: Services) -> Starlette:
+    @contextlib.asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[None]:
+        worker, engine = Worker(services, asyncio.get_running_loop()), services.store.engine
+        work = engine.hand_out(worker.submit, services.limits.workers), _sweep(services)
+        tasks = [asyncio.create_task(each) for each in work]
+        yield
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+        await asyncio.to_thread(worker.close)
+
+    table = [Route(e.path, _Door(services, e), methods=[e.method]) for e in routes.ENDPOINTS]
+    app = Starlette(
+        routes=[*table, Route("/openapi.json", _describe)],
+        exception_handlers={HTTPException: _not_found},
+        lifespan=lifespan,
+    )
     app.router.redirect_slashes = False
     return app
 
 
-class _Gateway:
-    def __init__(self, store: Store, models: Mapping[str, Model], limits: AccountLimits) -> None:
-        self._store = store
-        self._models = models
-        self._request_mb = limits.request_mb
-        self._allowances = collections.defaultdict[str, Allowance](lambda: Allowance(limits))
-
-    async def admission(self, request: Request) -> Response:
-        account = await self._identify(request)
-        models = [{"name": n, "context_tokens": m.context_tokens} for n, m in self._models.items()]
-        admission = {
-            "version": schemas.VERSION,
-            "account": account.name,
-            "organisation": account.organisation,
-            "balance": account.balance,
-            "models": models,
-        }
-        return JSONResponse(admission, headers={"Cache-Control": "no-store"})
+class _Door:
+    def __init__(self, services: Services, endpoint: Endpoint) -> None:
+        self._services = services
+        self._endpoint = endpoint
+        self._is_async = inspect.iscoroutinefunction(endpoint.handler)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """A model call. As plain ASGI, it keeps its place among the streams until it has ended."""
-        request = Request(scope, receive)
-        allowance = self._allowances[(await self._identify(request)).name]
+        visit = Visit(self._services, Request(scope, receive))
         # Only a shutdown cancels this task, and uvicorn would log that as a crash.
-        with allowance.stream(), contextlib.suppress(ClientDisconnect, asyncio.CancelledError):
-            body = await self._read(request)
-            call = await asyncio.to_thread(self._admit, _token(request), body)
-            if not await call.stream(receive, send):
-                allowance.cancels.take()
+        with (
+            contextlib.suppress(ClientDisconnect, asyncio.CancelledError),
+            contextlib.ExitStack() as held,
+        ):
+            try:
+                answer = await self._answer(visit, held)
+            except (PlugbayError, Ended) as error:
+                return await _refuse(send, error)
+            if not isinstance(answer, responses.Stream):
+                return await responses.send_json(send, answer)
+            try:
+                await responses.send_stream(receive, send, answer)
+            except PlugbayError as error:  # The stream is cut, and its client comes again.
+                _log.error("%s", error)
 
-    async def _identify(self, request: Request) -> Account:
-        account = await asyncio.to_thread(self._holder, _token(request))
-        requests = self._allowances[account.name].requests
-        requests.check()
-        requests.take()
-        return account
+    async def _answer(self, visit: Visit, held: contextlib.ExitStack) -> Any:
+        endpoint = self._endpoint
+        await visit.glance(self._identify, visit)
+        allowance = self._services.allowances[visit.owner]
+        cloud = allowance.reports if endpoint.who == "device" else allowance.relays
+        (bucket := allowance.requests if endpoint.is_gateway else cloud).check()
+        bucket.take()
+        if self._is_async and (endpoint.who != "device" or endpoint.path.endswith("/requests")):
+            held.enter_context(
+                (allowance.streams if endpoint.is_gateway else allowance.watchers).taken()
+            )
+        body = await self._read(visit.request) if endpoint.takes in schemas.SCHEMAS else None
+        if not self._is_async:
+            return await asyncio.to_thread(self._handle, visit, body)
+        if body is not None and len(body) <= _SMALL:
+            self._parse(visit, body)
+        elif body is not None:
+            await asyncio.to_thread(self._parse, visit, body)
+        return await endpoint.handler(visit)
 
-    def _holder(self, token: str) -> Account:
-        if account := self._store.holder(token):
-            return account
-        hint = "Ask the gateway's administrator for a token, and run `plugbay login`."
-        raise RequestError("unauthorized", "the token is missing, unknown or revoked", hint)
+    def _handle(self, visit: Visit, body: bytes | None) -> bytes:
+        if body is not None:
+            self._parse(visit, body)
+        return orjson.dumps(self._endpoint.handler(visit))
+
+    def _parse(self, visit: Visit, body: bytes) -> None:
+        visit.body = schemas.read(self._endpoint.takes or "", body, self._endpoint.who != "device")
+        if len(body) > _SMALL:  # It took as long as the client chose.
+            self._identify(visit)
+
+    def _identify(self, visit: Visit) -> None:
+        who = self._endpoint.who
+        if who == "device" and (device := devices.holder(visit.store, visit.token)):
+            visit.device, visit.owner = device, device.account
+        elif who != "device" and (found := accounts.holder(visit.store, visit.token)):
+            visit.account, visit.token_id = found
+            visit.owner = visit.account.name
+            if who not in ("member", *visit.account.roles):
+                hint = "The server's operator gives roles, with `plugbay admin account roles`."
+                raise RequestError("forbidden", f"this needs the role {who}", hint)
+        else:
+            raise refusals.unauthorized()
 
     async def _read(self, request: Request) -> bytes:
-        body = bytearray()
+        limits, body = self._services.limits, bytearray()
+        most = (
+            limits.call_mb if self._endpoint.takes in ("NewCall", "Report") else limits.request_mb
+        )
         try:
             async with asyncio.timeout(_UPLOAD_S):
                 async for chunk in request.stream():
                     body += chunk
-                    if len(body) > self._request_mb << 20:
-                        message = f"the request is over {self._request_mb} MiB"
-                        raise RequestError("request_too_large", message, "Send less history.")
+                    if len(body) > most << 20:
+                        message = f"the request is over {most} MiB"
+                        raise RequestError("request_too_large", message, "Send less at once.")
         except TimeoutError:
             raise RequestError("request_timeout", f"no whole request in {_UPLOAD_S} s") from None
         return bytes(body)
 
-    def _admit(self, token: str, body: bytes) -> ModelCall:
-        """The id is claimed last, so that a refused call leaves it unused."""
-        name, prompt = schemas.read_model_call(body)
-        if name not in self._models:
-            message = f"the gateway does not serve {name!r:.80}"
-            raise RequestError("unknown_model", message, f"It has {', '.join(self._models)}.")
-        account = self._holder(token)  # Again: the upload took as long as the client chose.
-        if account.balance <= 0:
-            message = f"the balance of {account.name} is {account.balance:,}"
-            raise RequestError("no_credits", message, "Ask the gateway's administrator for more.")
-        if not self._store.claim(account.name, prompt.id):
-            message = f"the model-call id {prompt.id} has been used"
-            raise RequestError("call_used", message, "Give each call a new id.")
-        return ModelCall(self._store, account.name, name, self._models[name], prompt)
+
+async def _sweep(services: Services) -> None:
+    while True:
+        try:
+            await asyncio.to_thread(services.relay.sweep)
+        except JournalError as error:
+            _log.error("%s", error)
+        await asyncio.sleep(_SWEEP_S)
 
 
-def _token(request: Request) -> str:
-    scheme, _, token = request.headers.get("authorization", "").partition(" ")
-    return token if scheme.lower() == "bearer" else ""
+async def _refuse(send: Send, error: PlugbayError | Ended) -> None:
+    if isinstance(error, Ended):
+        error = PlugbayError(**vars(error.error))
+    if isinstance(error, JournalError):
+        _log.error("%s", error)
+        error = refusals.unavailable()
+    retry_s = error.retry_s if isinstance(error, RequestError) else 0
+    headers = {"retry-after": str(retry_s)} if retry_s else {}
+    if error.code == "unauthorized":
+        headers["www-authenticate"] = "Bearer"
+    status = refusals.STATUSES.get(error.code, 400)
+    await responses.send_json(send, refusals.to_json(error), status, headers)
 
 
 async def _describe(request: Request) -> Response:
-    return JSONResponse(openapi.description())
+    return JSONResponse(openapi.description(routes.ENDPOINTS))
 
 
-async def _refuse(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        error = RequestError("not_found", "there is no such route", "See /openapi.json.")
-    elif not isinstance(error, RequestError):
-        logging.getLogger("plugbay.server").error("%s", error)
-        error = refusals.unavailable()
-    headers = {"Retry-After": str(error.retry_s)} if error.retry_s else {}
-    if error.code == "unauthorized":
-        headers["WWW-Authenticate"] = "Bearer"
-    return JSONResponse(refusals.to_json(error), error.status, headers)
+async def _not_found(request: Request, error: Exception) -> Response:
+    missing = RequestError("not_found", "there is no such route", "See /openapi.json.")
+    return JSONResponse(refusals.to_json(missing), 404)

@@ -1,4 +1,4 @@
-"""What one account may ask of one server process. Only the event loop's thread uses it."""
+"""What one account may ask of one server process. A race between threads miscounts by one."""
 
 import contextlib
 import math
@@ -9,11 +9,18 @@ from typing import NamedTuple
 from plugbay.server.refusals import RequestError
 
 
-class AccountLimits(NamedTuple):
+class Limits(NamedTuple):
     request_mb: int = 16
     requests_per_minute: int = 1200
     streams: int = 128
     cancels_per_hour: int = 200
+    call_mb: int = 128
+    relays_per_minute: int = 60_000
+    watchers: int = 1024
+    open_runs: int = 10_000
+    storage_mb: int = 16_384
+    device_wait_s: int = 86_400
+    workers: int = 128  # Of the whole process: runs that are not suspended.
 
 
 class Bucket:
@@ -43,21 +50,30 @@ class Bucket:
         self._filled = now
 
 
-class Allowance:
-    def __init__(self, limits: AccountLimits) -> None:
-        self.requests = Bucket(limits.requests_per_minute, 60, "requests a minute")
-        self.cancels = Bucket(limits.cancels_per_hour, 3600, "cancelled calls an hour")
-        self._most_streams = limits.streams
-        self._streams = 0
+class Slots:
+    """Only the event loop's thread uses it."""
+
+    def __init__(self, most: int, what: str) -> None:
+        self._most, self._what = most, what
+        self._taken = 0
 
     @contextlib.contextmanager
-    def stream(self) -> Iterator[None]:
-        self.cancels.check()
-        if self._streams >= self._most_streams:
-            message = f"the account is limited to {self._most_streams:,} model calls at once"
+    def taken(self) -> Iterator[None]:
+        if self._taken >= self._most:
+            message = f"the account is limited to {self._most:,} {self._what} at once"
             raise RequestError("too_many_streams", message, "Wait for one to end.", 1)
-        self._streams += 1
+        self._taken += 1
         try:
             yield
         finally:
-            self._streams -= 1
+            self._taken -= 1
+
+
+class Allowance:
+    def __init__(self, limits: Limits) -> None:
+        self.requests = Bucket(limits.requests_per_minute, 60, "requests a minute")
+        self.relays = Bucket(limits.relays_per_minute, 60, "cloud-track requests a minute")
+        self.reports = Bucket(2 * limits.relays_per_minute, 60, "requests a minute from devices")
+        self.cancels = Bucket(limits.cancels_per_hour, 3600, "cancelled calls an hour")
+        self.streams = Slots(limits.streams, "model calls")
+        self.watchers = Slots(limits.watchers, "streams, waits and transfers")

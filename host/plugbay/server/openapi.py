@@ -1,56 +1,60 @@
 """What `/openapi.json` says."""
 
+import inspect
+import re
 from typing import Any
 
-from plugbay.server.refusals import STATUSES
-from plugbay.server.schemas import SCHEMAS, VERSION
+from plugbay.server.endpoints import Endpoint
+from plugbay.server.schemas import ID_PATTERN, SCHEMAS, VERSION
 
-_STREAM = (
-    "Server-sent events: any number of `text` (Text), then one `reply` (Reply) or one `error` "
-    "(Error). A stream that ends without either has failed. Closing it cancels the call."
-)
+_ROLES = "approver", "admin"
 
 
-def description() -> dict[str, Any]:
-    events = {"text/event-stream": {"schema": {"type": "string"}}}
-    admission = {
-        "operationId": "admission",
-        "summary": "Who the token belongs to, and what it may use.",
-        "responses": {
-            "200": {"description": "Admitted.", "content": _json("Admission")},
-            **_refusals("unauthorized", "rate_limited", "gateway_unavailable"),
-        },
-    }
-    model_call = {
-        "operationId": "modelCall",
-        "summary": "Make one model call, which is charged once by its id.",
-        "requestBody": {"required": True, "content": _json("ModelCall")},
-        "responses": {
-            "200": {"description": _STREAM, "content": events},
-            **_refusals(*(code for code in STATUSES if code != "not_found")),
-        },
-    }
+def description(endpoints: list[Endpoint]) -> dict[str, Any]:
+    paths: dict[str, dict[str, Any]] = {}
+    for each in endpoints:
+        paths.setdefault(each.path, {})[each.method.lower()] = _operation(each)
+    bearer = {"type": "http", "scheme": "bearer"}
+    schemes = {"account": bearer, "device": bearer | {"description": "From enrolling."}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "Plugbay", "version": str(VERSION)},
-        "security": [{"token": []}],
-        "paths": {"/v1/admission": {"get": admission}, "/v1/model-calls": {"post": model_call}},
-        "components": {
-            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "schemas": SCHEMAS,
+        "paths": paths,
+        "components": {"securitySchemes": schemes, "schemas": SCHEMAS},
+    }
+
+
+def _operation(endpoint: Endpoint) -> dict[str, Any]:
+    summary, _, more = (inspect.getdoc(endpoint.handler) or "").partition("\n\n")
+    is_device, roles = endpoint.who == "device", [endpoint.who] * (endpoint.who in _ROLES)
+    body = {"required": True, "content": _content(endpoint.takes or "")}
+    return {
+        "operationId": "device_" * is_device + endpoint.handler.__name__,
+        "summary": summary,
+        "description": " ".join([*more.split(), *(f"It needs the role {r}." for r in roles)]),
+        "security": [{"device" if is_device else "account": roles}],
+        "parameters": _parameters(endpoint),
+        **({"requestBody": body} if endpoint.takes else {}),
+        "responses": {
+            "200": {"description": "Done.", "content": _content(endpoint.gives)},
+            "default": {"description": "Refused.", "content": _content("Error")},
         },
     }
 
 
-def _json(schema: str) -> dict[str, Any]:
-    return {"application/json": {"schema": {"$ref": f"#/components/schemas/{schema}"}}}
+def _parameters(endpoint: Endpoint) -> list[dict[str, Any]]:
+    text = {"type": "string"}
+    schemas = {"id": text | {"pattern": f"^{ID_PATTERN}$"}}
+    return [
+        {"name": name, "in": "path", "required": True, "schema": schemas.get(name, text)}
+        for name in re.findall("{(.*?)}", endpoint.path)
+    ] + [
+        {"name": name, "in": "query", "description": said, "schema": text}
+        for name, said in endpoint.query.items()
+    ]
 
 
-def _refusals(*codes: str) -> dict[str, Any]:
-    by_status: dict[int, list[str]] = {}
-    for code in codes:
-        by_status.setdefault(STATUSES[code], []).append(f"`{code}`")
-    return {
-        str(status): {"description": " or ".join(names), "content": _json("Error")}
-        for status, names in by_status.items()
-    }
+def _content(kind: str) -> dict[str, Any]:
+    if kind in SCHEMAS:
+        return {"application/json": {"schema": {"$ref": f"#/components/schemas/{kind}"}}}
+    return {kind: {"schema": {"type": "string"}}}

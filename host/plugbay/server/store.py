@@ -1,216 +1,155 @@
-"""Accounts, tokens and credits. All the server's SQL is here, and none of it is SQLite's alone."""
+"""The server's database, opened with its key."""
 
 import contextlib
+import functools
 import hashlib
+import itertools
 import os
-import re
-import secrets
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
-import apsw
+import orjson
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from plugbay.errors import HomeError, JournalError, PlugbayError
-from plugbay.home import database, keys
-from plugbay.models import Usage
+from plugbay.home import keys
+from plugbay.home.keys import KeyFile, KeySource
+from plugbay.home.sealing import KEY_BYTES, Sealer
+from plugbay.hooks import load_providers
+from plugbay.server.engine import Engine, FirstRow, Reader, Transaction
+from plugbay.server.schema import FORMAT
+from plugbay.server.sqlite import Sqlite
 
-FORMAT = 1
-_NAME = re.compile(r"\w[\w.@+-]{0,127}")
-_SCHEMA = f"""
-CREATE TABLE server (format INTEGER NOT NULL);
-INSERT INTO server VALUES ({FORMAT});
-CREATE TABLE organisations (name TEXT PRIMARY KEY);
-CREATE TABLE accounts (
-    name TEXT PRIMARY KEY,
-    organisation TEXT NOT NULL REFERENCES organisations,
-    balance BIGINT NOT NULL
-);
-CREATE TABLE tokens (
-    id TEXT PRIMARY KEY,
-    account TEXT NOT NULL REFERENCES accounts,
-    created TEXT NOT NULL,
-    revoked TEXT,
-    hash TEXT NOT NULL UNIQUE
-);
-CREATE TABLE model_calls (
-    account TEXT NOT NULL REFERENCES accounts,
-    id TEXT NOT NULL,
-    started TEXT NOT NULL,
-    PRIMARY KEY (account, id)
-);
-CREATE TABLE ledger (
-    account TEXT NOT NULL REFERENCES accounts,
-    kind TEXT NOT NULL,
-    id TEXT NOT NULL,
-    created TEXT NOT NULL,
-    amount BIGINT NOT NULL,
-    model TEXT,
-    input_tokens BIGINT,
-    output_tokens BIGINT,
-    estimated BOOLEAN NOT NULL,
-    PRIMARY KEY (account, kind, id)
-)"""
-
-
-class Account(NamedTuple):
-    name: str
-    organisation: str
-    balance: int
-
-
-class Token(NamedTuple):
-    id: str
-    account: str
-    created: str
-    revoked: str | None
-
-
-class Entry(NamedTuple):
-    """A `credit` from an administrator, or the `charge` for the model call `id`."""
-
-    account: str
-    kind: str
-    id: str
-    created: str
-    amount: int
-    model: str | None = None
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    estimated: bool = False
-
-
-class Charge(NamedTuple):
-    usage: Usage
-    estimated: bool
-    credits: int
+_PAGE = 500
 
 
 class Store:
-    """Every method blocks. Threads may share a store, and processes its file."""
+    """Every method blocks. Threads may share a store."""
 
-    def __init__(self, home: Path, *, create: bool = False) -> None:
-        path = home / "server.db"
-        if not path.exists():
-            if not create:
-                hint = "Check --home and PLUGBAY_HOME, or run `plugbay admin account add NAME`."
-                raise HomeError("home_unusable", f"there is no server in {home}", hint)
-            _create(path)
-        self._database = database.Database(path, database.Fuse())
-        [(found,)] = self._database.query("SELECT format FROM server")
-        if found != FORMAT:
+    def __init__(
+        self,
+        home: Path,
+        database: str | None = None,
+        *,
+        key_file: str | os.PathLike[str] | None = None,
+        create: bool = False,
+    ) -> None:
+        sources = _key_sources(key_file or os.environ.get("PLUGBAY_KEY_FILE"))
+        first_row = functools.partial(_first_row, sources, home) if create else None
+        self.engine = _engine(home, database, first_row)
+        self.hub, self.query = self.engine.hub, self.engine.query
+        self.transaction = self.engine.transaction
+        try:
+            secret = _unlock(self.engine, sources)
+        except BaseException:
             self.close()
-            message = f"{path} has format {found}, and this Plugbay reads format {FORMAT}"
-            raise JournalError("newer_format", message, "Upgrade Plugbay.")
+            raise
+        self.sealer = functools.lru_cache(10_000)(lambda owner: Sealer(secret, f"server {owner}"))
+        seed = b"".join(Sealer(secret, "authority").digest(half) for half in "12")
+        self.signing_key = Ed25519PrivateKey.from_private_bytes(seed)
 
-    def add_account(self, name: str, organisation: str) -> Account:
-        for each in (name, organisation):
-            if not _NAME.fullmatch(each):
-                hint = "Use up to 128 letters, digits and the signs _ . @ + -"
-                raise PlugbayError("invalid_option", f"{each!a} cannot be a name", hint)
-        found = """INSERT INTO organisations SELECT ?
-            WHERE NOT EXISTS (SELECT 1 FROM accounts WHERE name = ?) ON CONFLICT DO NOTHING"""
-        join = "INSERT INTO accounts VALUES (?, ?, 0) ON CONFLICT DO NOTHING"
-        _, added = self._database.commit(
-            [[(found, (organisation, name))], [(join, (name, organisation))]]
-        )
-        if not added:
-            raise PlugbayError("account_exists", f"there is already an account called {name}")
-        return Account(name, organisation, 0)
+    def seal(self, kind: str, key: str, value: Any, *bound: object) -> bytes:
+        """Under the key of the account that `key` begins with. It opens only for the same row."""
+        data = value if isinstance(value, bytes) else orjson.dumps(value)
+        return self.sealer(key.partition("/")[0]).seal(data, _place(kind, key, bound))
 
-    def account(self, name: str) -> Account:
-        sql = "SELECT name, organisation, balance FROM accounts WHERE name = ?"
-        if not _NAME.fullmatch(name) or not (rows := self._database.query(sql, name)):
-            hint = "`plugbay admin account list` shows the accounts."
-            raise PlugbayError("unknown_account", f"there is no account called {name!r}", hint)
-        return Account(*rows[0])
+    def open_bytes(self, kind: str, key: str, sealed: bytes, *bound: object) -> bytes:
+        try:
+            return self.sealer(key.partition("/")[0]).open(sealed, _place(kind, key, bound))
+        except JournalError as error:
+            hint = "Restore the server's database from a backup."
+            raise JournalError(error.code, error.message, hint) from None
 
-    def accounts(self) -> list[Account]:
-        sql = "SELECT name, organisation, balance FROM accounts ORDER BY name"
-        return [Account(*row) for row in self._database.query(sql)]
+    def open(self, kind: str, key: str, sealed: bytes, *bound: object) -> Any:
+        return orjson.loads(self.open_bytes(kind, key, sealed, *bound))
 
-    def new_token(self, account: str) -> tuple[str, str]:
-        """Its id, and the token, which cannot be read again."""
-        token_id = secrets.token_hex(6)
-        token = f"pb_{token_id}_{secrets.token_urlsafe(32)}"
-        row = token_id, self.account(account).name, _now(), _hash(token)
-        self._change("INSERT INTO tokens VALUES (?, ?, ?, NULL, ?)", *row)
-        return token_id, token
+    def tell_watchers(self, run: str, event: dict[str, Any]) -> None:
+        """Of something that is not stored."""
+        self.engine.publish(f"run {run}", self.seal("news", run, event))
 
-    def tokens(self, account: str | None = None) -> list[Token]:
-        where, values = self._only(account)
-        sql = f"SELECT id, account, created, revoked FROM tokens {where} ORDER BY created, id"
-        return [Token(*row) for row in self._database.query(sql, *values)]
+    def audit(self, tx: Transaction, account: str, action: str, /, **details: Any) -> None:
+        [(organisation,)] = tx.query("SELECT organisation FROM accounts WHERE name = ?", account)
+        self.audit_organisation(tx, organisation, action, account=account, **details)
 
-    def revoke(self, token_id: str) -> None:
-        sql = "UPDATE tokens SET revoked = COALESCE(revoked, ?) WHERE id = ?"
-        if not token_id.isascii() or not self._change(sql, _now(), token_id):
-            hint = "`plugbay admin token list` shows the ids."
-            raise PlugbayError("unknown_token", "no token has that id", hint)
+    def audit_organisation(
+        self, tx: Transaction, organisation: str, action: str, /, **details: Any
+    ) -> None:
+        entry = {"id": (id_ := ordered_id()), "time": id_[:-9], "action": action, **details}
+        sealed = self.seal("audit entry", organisation, entry, id_)
+        tx.query("INSERT INTO audit VALUES (?, ?, ?)", organisation, id_, sealed)
 
-    def holder(self, token: str) -> Account | None:
-        sql = """SELECT name, organisation, balance FROM accounts JOIN tokens ON account = name
-            WHERE hash = ? AND revoked IS NULL"""
-        rows = self._database.query(sql, _hash(token))
-        return Account(*rows[0]) if rows else None
-
-    def credit(self, account: str, amount: int) -> Account:
-        name = self.account(account).name
-        self._enter(Entry(name, "credit", secrets.token_hex(8), _now(), amount))
-        return self.account(name)
-
-    def claim(self, account: str, call_id: str) -> bool:
-        """True once for each id, whatever becomes of its call."""
-        sql = "INSERT INTO model_calls VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
-        return self._change(sql, account, call_id, _now())
-
-    def charge(self, account: str, call_id: str, model: str, charge: Charge) -> None:
-        usage, estimated, credits = charge
-        self._enter(Entry(account, "charge", call_id, _now(), -credits, model, *usage, estimated))
-
-    def ledger(self, account: str | None = None) -> list[Entry]:
-        where, values = self._only(account)
-        sql = f"SELECT {', '.join(Entry._fields)} FROM ledger {where} ORDER BY created, id"
-        rows = self._database.query(sql, *values)
-        return [Entry._make([*row, bool(estimated)]) for *row, estimated in rows]
+    def audit_pages(self, organisation: str, since: str = "") -> Iterator[bytes]:
+        """JSON lines, oldest first."""
+        sql = f"""SELECT id, sealed FROM audit WHERE organisation = ? AND id > ?
+            ORDER BY id LIMIT {_PAGE}"""
+        while page := self.query(sql, organisation, since):
+            since = page[-1][0]
+            lines = (self.open_bytes("audit entry", organisation, s, id_) for id_, s in page)
+            yield b"\n".join(lines) + b"\n"
 
     def close(self) -> None:
-        self._database.close()
-
-    def _enter(self, entry: Entry) -> None:
-        record = "INSERT INTO ledger VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
-        adjust = "UPDATE accounts SET balance = balance + ? WHERE name = ?"
-        self._database.commit([[(record, tuple(entry)), (adjust, (entry.amount, entry.account))]])
-
-    def _change(self, sql: str, *values: object) -> bool:
-        [changed] = self._database.commit([[(sql, values)]])
-        return changed
-
-    def _only(self, account: str | None) -> tuple[str, tuple[str, ...]]:
-        return ("", ()) if account is None else ("WHERE account = ?", (self.account(account).name,))
+        self.engine.close()
 
 
-def _create(path: Path) -> None:
-    """It appears whole, by a link that only one of several processes can make."""
-    draft = path.with_name(f"new-server-{secrets.token_hex(8)}.db")
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            database.create(draft, _SCHEMA)
-            with contextlib.suppress(FileExistsError):
-                os.link(draft, path)
-        finally:
-            draft.unlink(missing_ok=True)
-        keys.sync(path.parent)
-    except (OSError, apsw.Error) as error:
-        hint = "Check its permissions and free space, or set PLUGBAY_HOME."
-        raise HomeError("home_unusable", f"cannot create {path}: {error}", hint) from error
+def now(later_s: float = 0) -> str:
+    return stamp(datetime.now(UTC) + timedelta(seconds=later_s))
 
 
-def _hash(token: str) -> str:
+def stamp(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+
+
+def ordered_id() -> str:
+    return f"{now()}-{os.urandom(4).hex()}"
+
+
+def token_hash(token: str) -> str:
     """A token has 256 random bits, so a slow or salted hash would add nothing."""
     return hashlib.sha256(token.encode()).hexdigest()
 
 
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+def _place(kind: str, key: str, bound: tuple[object, ...]) -> str:
+    return "\n".join((kind, key, *map(str, bound)))
+
+
+def _engine(home: Path, database: str | None, first_row: FirstRow | None) -> Engine:
+    if not database:
+        return Sqlite(home, first_row)
+    try:
+        from plugbay.server.postgres import Postgres
+    except ModuleNotFoundError as error:
+        hint = "Install Plugbay with its server extra: pip install '.[server]' in its folder."
+        raise PlugbayError("missing_import", f"{error.name} is not installed", hint) from None
+    return Postgres(database, first_row)
+
+
+def _key_sources(key_file: str | os.PathLike[str] | None) -> list[KeySource]:
+    """The keyring comes last: a server starts with nobody there to unlock it."""
+    if key_file:
+        return [KeyFile(key_file)]
+    every = itertools.chain(*load_providers((), discover=True).hook.plugbay_key_sources())
+    return sorted(every, key=lambda source: source.name == "keyring")
+
+
+def _first_row(sources: Sequence[KeySource], home: Path) -> tuple[Any, ...]:
+    server_id = os.urandom(16).hex()
+    key = keys.for_new(sources, server_id)
+    keys.keep(sources, home, server_id, key)
+    return FORMAT, server_id, Sealer(key, "master").seal(os.urandom(KEY_BYTES), server_id)
+
+
+def _unlock(reader: Reader, sources: Sequence[KeySource]) -> bytes:
+    [(found,)] = reader.query("SELECT format FROM server")
+    if found != FORMAT:
+        message = f"the server's database has format {found}, and this Plugbay reads {FORMAT}"
+        raise JournalError("newer_format", message, "Upgrade Plugbay.")
+    [(server_id, sealed)] = reader.query("SELECT id, secret FROM server")
+    problem = "key_missing", f"the key of the server's database, {server_id}, was not found"
+    for source in sources:
+        if key := source.load(server_id):
+            with contextlib.suppress(JournalError):
+                return Sealer(key, "master").open(sealed, server_id)
+            problem = "wrong_key", f"the key in the {source.name} does not open the database"
+    raise HomeError(*problem, "Set PLUGBAY_KEY_FILE to a copy of the key that it was made with.")

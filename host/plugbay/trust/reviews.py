@@ -23,4 +23,4 @@ class Reviews:
 
 
 def _key(request: Request) -> tuple[str, str]:
-    return request.package or "", f"{request.account}\n{request.tool}"
+    return request.package or "", f"{request.track}\n{request.account}\n{request.tool}"

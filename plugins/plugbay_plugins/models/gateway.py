@@ -15,7 +15,7 @@ def open_model(name: str, host: Host | None, account: str) -> Model:
     if host is None:
         hint = "Give `plugbay serve` the provider's own model, such as openai:NAME."
         raise ModelError("not_signed_in", "a server cannot use another gateway", hint)
-    sign_in = _sign_in(host, account)
+    sign_in = SignIn.require(host, account)
     models = sign_in.admission().models
     if name not in models:
         hint = f"It has {', '.join(f'gateway:{each}' for each in models)}."
@@ -33,7 +33,7 @@ class _GatewayModel:
 
     async def reply(self, prompt: Prompt, on_text: Callable[[str], None]) -> Reply:
         # The sign-in is read for each call, so that none is made with a token after its logout.
-        sign_in = await asyncio.to_thread(_sign_in, self._host, self._account)
+        sign_in = await asyncio.to_thread(SignIn.require, self._host, self._account)
         body = await asyncio.to_thread(self._body, prompt)
         headers = {"Content-Type": "application/json"}
         try:
@@ -59,13 +59,6 @@ class _GatewayModel:
             return values.dump(call)
         except values.InexactValue as error:
             raise ModelError("invalid_request", str(error), error.hint) from None
-
-
-def _sign_in(host: Host, account: str) -> SignIn:
-    if sign_in := SignIn.read(host, account):
-        return sign_in
-    message = f"the account {account} is not signed in to a gateway"
-    raise ModelError("not_signed_in", message, "Run `plugbay login URL`.")
 
 
 async def _read_reply(

@@ -1,20 +1,20 @@
-"""A local account's sign-in to a gateway, sealed in the home."""
+"""A local account's sign-in to a server, sealed in the home."""
 
+import contextlib
 import ipaddress
 import re
 import urllib.parse
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-import orjson
-
+from plugbay.cloud import link
+from plugbay.cloud.link import Link
 from plugbay.errors import PlugbayError
 from plugbay.home.vault import Vault
 from plugbay.host import Host
 from plugbay.models import ModelError
 
 _VERSION = 1
-_SILENCE_S = 60  # A gateway writes to a waiting stream every 15 s.
 
 
 class Admission(NamedTuple):
@@ -24,11 +24,12 @@ class Admission(NamedTuple):
     organisation: str
     balance: int
     models: dict[str, int]
+    roles: list[str]
 
 
 @dataclass(frozen=True)
 class SignIn:
-    """Where a gateway is, and the token that it knows. Every method may block."""
+    """Where a server is, and the token that it knows. Every method may block."""
 
     url: str
     token: str = field(repr=False)
@@ -43,6 +44,13 @@ class SignIn:
     def read(cls, host: Host, account: str = "default") -> "SignIn | None":
         kept = _vault(host).get(account, "gateway")
         return cls(**kept) if kept else None
+
+    @classmethod
+    def require(cls, host: Host, account: str = "default") -> "SignIn":
+        if sign_in := cls.read(host, account):
+            return sign_in
+        message = f"the account {account} is not signed in to a server"
+        raise ModelError("not_signed_in", message, "Run `plugbay login URL`.")
 
     def keep(self, host: Host, account: str = "default") -> None:
         """The epoch moves first, so that no earlier run goes on under the new identity."""
@@ -62,51 +70,36 @@ class SignIn:
             "headers": {"Authorization": f"Bearer {self.token}"},
             "follow_redirects": False,
             "trust_env": not _is_loopback(urllib.parse.urlsplit(self.url).hostname or ""),
-            "timeout": _SILENCE_S,
+            "timeout": link.SILENCE_S,
         }
 
+    def link(self) -> Link:
+        return Link(self.url, self.token)
+
     def admission(self) -> Admission:
-        """Ask the gateway. Raises `ModelError` unless it admits the token."""
+        """Ask the server. Raises `ModelError` unless it admits the token."""
         try:
-            import httpx2
-        except ModuleNotFoundError as error:
-            hint = "Install Plugbay with its models extra: pip install '.[models]' in its folder."
-            raise ModelError("missing_import", f"{error.name} is not installed", hint) from None
-        try:
-            with httpx2.Client(**self.client_options()) as client:
-                response = client.get("v1/admission")
-        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            raise self.unreachable(error) from None
-        try:
-            said = orjson.loads(response.content)
-            if response.status_code == 200:
-                return self._admitted(said)
+            with contextlib.closing(self.link()) as opened:
+                return self._admitted(opened.ask("GET", "admission"))
+        except PlugbayError as error:
+            raise ModelError(*error.args) from None
         except (ValueError, TypeError, KeyError):
-            pass
-        raise self.refusal(response.status_code, response.content)
+            raise self.refusal(200, b"") from None
 
     def refusal(self, status: int, body: bytes) -> ModelError:
         """The error that an answer other than the expected one stands for."""
-        if 300 <= status < 400:
-            message = f"{self.url} answers with a redirect, which is never followed"
-            return ModelError("gateway_redirect", message, "Sign in with the final address.")
-        try:
-            error = orjson.loads(body)["error"]
-            return ModelError(*(str(error[part]) for part in ("code", "message", "hint")))
-        except (ValueError, TypeError, KeyError):
-            message = f"{self.url} does not answer as a Plugbay gateway does (HTTP {status})"
-            return ModelError("bad_gateway", message, "Check the address, and any proxy before it.")
+        return ModelError(*link.refusal(self.url, status, body).args)
 
     def unreachable(self, error: Exception) -> ModelError:
-        message = f"no answer from {self.url}: {str(error) or type(error).__name__}"
-        return ModelError("gateway_unreachable", message, "Check that the gateway is running.")
+        return ModelError(*link.unreachable(self.url, error).args)
 
     def _admitted(self, said: Any) -> Admission:
         if said["version"] != _VERSION:
             message = f"{self.url} speaks version {said['version']}, and this Plugbay {_VERSION}"
             raise ModelError("unsupported_version", message, "Upgrade the older of the two.")
         models = {str(model["name"]): int(model["context_tokens"]) for model in said["models"]}
-        return Admission(said["account"], said["organisation"], int(said["balance"]), models)
+        who = said["account"], said["organisation"]
+        return Admission(*who, int(said["balance"]), models, list(said.get("roles", ())))
 
 
 def check_url(url: str) -> None:
@@ -116,7 +109,7 @@ def check_url(url: str) -> None:
     except ValueError:
         is_usable = False
     if not is_usable or not url.isprintable() or re.search(r"[ @?#\\]", url):
-        message = "a gateway's address is https://HOST[:PORT][/PATH], with no user name or query"
+        message = "a server's address is https://HOST[:PORT][/PATH], with no user name or query"
         raise PlugbayError("invalid_option", message)
     if parts.scheme == "http" and not _is_loopback(parts.hostname or ""):
         message = f"plain HTTP to {parts.hostname} would expose the token and the conversation"

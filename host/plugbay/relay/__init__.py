@@ -1,0 +1,1 @@
+"""What travels between a server and a device, written once for both ends."""

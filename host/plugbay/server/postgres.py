@@ -1,0 +1,194 @@
+"""The shared engine: PostgreSQL has the state and the news, and Procrastinate the work."""
+
+import asyncio
+import base64
+import contextlib
+import functools
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any
+
+import procrastinate
+import psycopg
+import psycopg_pool
+from procrastinate.exceptions import ProcrastinateException
+from procrastinate.schema import SchemaManager
+
+from plugbay.errors import HomeError, JournalError
+from plugbay.server.engine import FirstRow, Submit
+from plugbay.server.hub import Hub
+from plugbay.server.schema import SCHEMA
+
+STALLED_S = 10.0  # After this long without a heartbeat, a process's jobs go to the others.
+_POLL_S = 0.25  # Procrastinate can miss a job that arrives while it looks for one.
+_CHANNEL, _TASK = "plugbay", "advance"
+_CONNECTIONS = 16
+_SETTINGS = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+_log = logging.getLogger("plugbay.server")
+
+
+class _Transaction:
+    def __init__(self, connection: psycopg.Connection[Any], jobs: procrastinate.App) -> None:
+        self._connection = connection
+        self._jobs = jobs
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        return _query(self._connection, sql, values)
+
+    def notify(self, topic: str) -> None:
+        self.query("SELECT pg_notify(?, ?)", _CHANNEL, f" {topic}")
+
+    def enqueue(self, run: str) -> None:
+        self._jobs.configure_task(_TASK, connection=self._connection).defer(run=run)
+
+
+class Postgres:
+    is_embedded = False
+
+    def __init__(self, url: str, first_row: FirstRow | None) -> None:
+        self.hub = Hub()
+        self._url = url
+        self._jobs = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
+        self._jobs.task(name=_TASK)(lambda run: None)  # Only so that it can be deferred.
+        try:
+            psycopg.conninfo.conninfo_to_dict(url)
+        except psycopg.Error:  # Its message would quote the password.
+            hint = "Write postgresql://USER:PASSWORD@HOST/NAME."
+            raise HomeError("home_unusable", "that is not a PostgreSQL URL", hint) from None
+        with _reporting(), psycopg.connect(url, **_SETTINGS) as connection:  # type: ignore[arg-type]
+            _prepare(connection, first_row)
+        self._pool = psycopg_pool.ConnectionPool(
+            url,
+            kwargs=_SETTINGS | {"autocommit": True},
+            min_size=1,
+            max_size=_CONNECTIONS,
+            configure=_configure,
+            timeout=10,
+            open=True,
+        )
+
+    def query(self, sql: str, *values: Any) -> list[Any]:
+        with self._connection() as connection:
+            return _query(connection, sql, values)
+
+    @contextlib.contextmanager
+    def transaction(self, account: str | None) -> Iterator[_Transaction]:
+        with self._connection() as connection, connection.transaction():
+            if account:
+                sql = "SELECT 1 FROM accounts WHERE name = ? FOR NO KEY UPDATE"
+                _query(connection, sql, (account,))
+            yield _Transaction(connection, self._jobs)
+
+    def publish(self, topic: str, news: bytes) -> None:
+        self.query("SELECT pg_notify(?, ?)", _CHANNEL, f"{base64.b64encode(news).decode()} {topic}")
+
+    def compact(self) -> None:
+        """Autovacuum does it."""
+
+    def claim(self) -> None:
+        """Any number may serve."""
+
+    async def hand_out(self, submit: Submit, most: int) -> None:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(_for_ever(self._listen))
+            group.create_task(_for_ever(functools.partial(self._work, submit, most)))
+
+    def close(self) -> None:
+        self._pool.close()
+
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator[psycopg.Connection[Any]]:
+        with _reporting():
+            try:
+                with self._pool.connection() as connection:
+                    yield connection
+            except psycopg.OperationalError:
+                self._pool.check()  # After a restart of the database, the others are dead too.
+                raise
+
+    async def _listen(self) -> None:
+        connect: Any = psycopg.AsyncConnection.connect
+        async with await connect(self._url, autocommit=True, **_SETTINGS) as connection:
+            await connection.execute(f"LISTEN {_CHANNEL}")
+            self.hub.wake_all()  # For whatever was said while nobody listened.
+            async for notice in connection.notifies():
+                news, _, topic = notice.payload.partition(" ")
+                self.hub.publish(topic, base64.b64decode(news))
+
+    async def _work(self, submit: Submit, most: int) -> None:
+        async def advance(run: str) -> None:
+            await asyncio.wrap_future(submit(run))
+
+        connector = procrastinate.PsycopgConnector(conninfo=self._url, kwargs=_SETTINGS, min_size=2)
+        app = procrastinate.App(connector=connector)
+        app.task(name=_TASK, retry=procrastinate.RetryStrategy())(advance)
+        async with app.open_async(), asyncio.TaskGroup() as group:
+            rescuing = group.create_task(_rescue(app))
+            await app.run_worker_async(
+                concurrency=most,
+                delete_jobs="always",
+                install_signal_handlers=False,
+                fetch_job_polling_interval=_POLL_S,
+                update_heartbeat_interval=STALLED_S / 5,
+                stalled_worker_timeout=STALLED_S,
+                shutdown_graceful_timeout=1,
+            )
+            rescuing.cancel()
+
+
+async def _rescue(app: procrastinate.App) -> None:
+    while True:
+        for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_S):
+            with contextlib.suppress(ProcrastinateException):  # Another process was quicker.
+                await app.job_manager.retry_job(job)
+        await asyncio.sleep(STALLED_S / 5)
+
+
+async def _for_ever(work: Callable[[], Awaitable[None]]) -> None:
+    task = asyncio.current_task()
+    while task and not task.cancelling():
+        try:
+            await asyncio.create_task(work())  # type: ignore[arg-type]
+        except* (psycopg.Error, ProcrastinateException) as errors:
+            _log.warning("PostgreSQL cannot be reached: %r", errors.exceptions[0])
+        if not task.cancelling():
+            await asyncio.sleep(1)
+
+
+def _prepare(connection: psycopg.Connection[Any], first_row: FirstRow | None) -> None:
+    """In one transaction, which only one of several processes is in."""
+    connection.execute("SELECT pg_advisory_xact_lock(hashtext('plugbay schema'))")
+    if _query(connection, "SELECT to_regclass('server')", ()) != [(None,)]:
+        return
+    if not first_row:
+        hint = "Check --database and PLUGBAY_DATABASE, or run `plugbay admin account add NAME`."
+        raise HomeError("home_unusable", "that database has no server in it", hint)
+    schema = SCHEMA.replace("BLOB", "BYTEA").replace(" TEXT", ' TEXT COLLATE "C"')
+    connection.execute(f"{schema}; {SchemaManager.get_schema()}".encode())
+    # Sealed bytes do not compress, and trying costs more than storing them.
+    connection.execute("ALTER TABLE chunks ALTER sealed SET STORAGE EXTERNAL")
+    _query(connection, "INSERT INTO server VALUES (?, ?, ?)", first_row())
+
+
+def _configure(connection: psycopg.Connection[Any]) -> None:
+    """A process that freezes must not keep an account locked, and a commit must be durable."""
+    connection.execute(
+        """SET idle_in_transaction_session_timeout = '60s';
+        SET default_transaction_isolation = 'read committed';
+        SELECT set_config('synchronous_commit', 'on', false)
+        WHERE current_setting('synchronous_commit') = 'off'"""
+    )
+
+
+def _query(connection: psycopg.Connection[Any], sql: str, values: tuple[Any, ...]) -> list[Any]:
+    cursor = connection.execute(sql.replace("?", "%s").encode(), values, binary=True)
+    return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+
+
+@contextlib.contextmanager
+def _reporting() -> Iterator[None]:
+    try:
+        yield
+    except (psycopg.Error, ProcrastinateException) as error:
+        message = f"PostgreSQL: {str(error).partition(chr(10))[0]}"
+        raise JournalError("journal_unavailable", message, "Check the database.") from error
