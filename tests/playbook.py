@@ -12,18 +12,20 @@ COST = 10
 
 
 def plays(*replies):
-    """A reply is text, a (tool, arguments) call, a list of calls, or {"until": FILE, "say": TEXT}."""
+    """Each is text, a (tool, arguments) call, a list of calls, or {"until": FILE, "say": TEXT}."""
     return json.dumps([[reply] if isinstance(reply, tuple) else reply for reply in replies])
 
 
 class Playbook:
     context_tokens = 1_000_000
 
-    def __init__(self):
-        self.last = None
+    def __init__(self, delay_s=0):
+        self.last, self._delay_s = None, delay_s
 
     async def reply(self, prompt, on_text):
         self.last = prompt
+        if self._delay_s:
+            await asyncio.sleep(self._delay_s)
         roles = [message.role for message in prompt.messages]
         start = len(roles) - 1 - roles[::-1].index("user")
         replies, _ = json.JSONDecoder().raw_decode(prompt.messages[start].text)
@@ -44,7 +46,7 @@ class Playbook:
 
 @plugbay.hookimpl
 def plugbay_model(name, host, account):
-    return Playbook() if name == "playbook" else None
+    return {"playbook": Playbook(), "playbook:slow": Playbook(0.05)}.get(name)
 
 
 def installed_in(folder):

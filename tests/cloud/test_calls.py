@@ -69,8 +69,8 @@ def test_documents_travel_both_ways_whatever_their_size(cloud, tmp_path):
 def test_a_script_gets_the_same_workspace_and_gives_the_same_back(
     cloud, device, host, skill, tmp_path
 ):
-    script = "cat; find . -printf '%p %y %m\\n' | sort; printf '\\377' >&2; rm in/a; echo n > in/b; exit 3"
-    skill({"look.sh": script})
+    script = "cat; find . -printf '%p %y %m\\n' | sort; printf '\\377' >&2"
+    skill({"look.sh": f"{script}; rm in/a; echo n > in/b; exit 3"})
     device.announce()
     folder = write_files(tmp_path / "in", {"a": "1", "deep/run": "2"})
     (folder / "deep/run").chmod(0o755)

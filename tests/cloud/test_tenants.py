@@ -18,7 +18,7 @@ RECEIPT = {"status": "completed", "admitted": True, "value": "planted"}
 
 @pytest.fixture
 def theirs(me, host, device):
-    """What one tenant has, and a request about it for each endpoint, in an order that its owner can make."""
+    """For each endpoint, requests about what one tenant has, in an order that it can make them."""
     upload = me.http.post("documents", content=SECRET).json()["upload"]
     named = {"documents": [{"name": "a", "upload": upload}]}
     me.post("runs", id="run", conversation="talk", text=plays(("work/send", {"to": SECRET})))

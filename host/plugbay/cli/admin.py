@@ -8,12 +8,13 @@ from datetime import datetime
 import click
 
 from plugbay.cli import output
-from plugbay.cli.shared import json_option, since_option
+from plugbay.cli.moments import before_options, confirm_pruning, since_option
+from plugbay.cli.shared import json_option
 from plugbay.home.location import locate
 from plugbay.server import accounts, allowed, credits
 from plugbay.server.accounts import ROLES, Account, Token
 from plugbay.server.credits import Entry
-from plugbay.server.store import Store, now, stamp
+from plugbay.server.store import Store, stamp
 
 _MOST_CREDITS = 10**12
 
@@ -143,12 +144,13 @@ def audit(org: str, since: datetime | None) -> None:
 
 
 @admin.command()
-@click.option("--days", type=click.IntRange(1, 36500), required=True, help="How much to keep.")
-def prune(days: int) -> None:
-    """Erase the conversations, calls and documents that have not been used for some days."""
+@before_options
+def prune(before: datetime, yes: bool) -> None:
+    """Erase old conversations, calls and documents for good. What has not ended stays."""
     from plugbay.server import conversations
 
-    output.say(f"Erased {conversations.prune(_open_store(), now(-86400 * days)):,} conversations.")
+    confirm_pruning("every account", before, yes)
+    output.say(f"Erased {conversations.prune(_open_store(), stamp(before)):,} conversations.")
 
 
 def _open_store(create: bool = False) -> Store:

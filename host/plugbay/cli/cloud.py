@@ -10,13 +10,13 @@ import click
 import plugbay
 from plugbay import PlugbayError, Receipt
 from plugbay.cli import asking, output
+from plugbay.cli.moments import since_option
 from plugbay.cli.shared import (
     account_option,
     can_ask,
     json_option,
     open_host,
     read_json_argument,
-    since_option,
 )
 from plugbay.cloud.link import quote
 

@@ -1,10 +1,9 @@
 """`plugbay journal`."""
 
 import contextlib
-import re
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ import click
 from plugbay import PlugbayError, Receipt, Status
 from plugbay.calls import bytes_to_json
 from plugbay.cli import output, receipts
+from plugbay.cli.moments import before_options, confirm_pruning
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import (
     TRACK,
     Exit,
     account_option,
-    can_ask,
     json_option,
     open_existing_host,
     open_host,
@@ -28,7 +27,6 @@ from plugbay.cli.shared import (
 from plugbay.journal.journal import Summary
 
 _Command = Callable[..., None]
-_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def _scope_options(command: _Command) -> _Command:
@@ -189,27 +187,17 @@ def verify(as_json: bool) -> None:
 
 
 @journal.command()
-@click.option(
-    "--before", required=True, metavar="WHEN", help="A date, or an age such as 30d or 12h."
-)
+@before_options
 @_scope_options
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 @json_option
-def prune(before: str, yes: bool, as_json: bool, **filters: Any) -> None:
+def prune(before: datetime, yes: bool, as_json: bool, **filters: Any) -> None:
     """Erase old calls and conversations for good. The calls' ids still never run again."""
-    cutoff = _moment(before)
     whose = "every account" if filters["all_accounts"] else f"the account {filters['account']!r}"
-    question = (
-        f"Erase the calls and conversations of {whose} before {cutoff.astimezone():%Y-%m-%d %H:%M}?"
-    )
-    if not yes and not can_ask():
-        raise click.UsageError(f"{question} Pass --yes to confirm.")
-    if not yes and not click.confirm(question, err=True):
-        sys.exit(Exit.CANCELLED)
+    confirm_pruning(whose, before, yes)
     host = open_existing_host()
     with Activity("Pruning") as activity:
         count = host.journal.prune(
-            cutoff, on_progress=lambda n: activity.update(f"Pruned {n:,}"), **_filters(**filters)
+            before, on_progress=lambda n: activity.update(f"Pruned {n:,}"), **_filters(**filters)
         )
     if as_json:
         output.json_line({"pruned": count})
@@ -226,16 +214,6 @@ def _find(call_id: str, track: str, account: str, as_json: bool) -> Receipt:
         )
         sys.exit(Exit.FAILED)
     return receipt
-
-
-def _moment(text: str) -> datetime:
-    try:
-        if age := re.fullmatch(r"(\d+)([smhdw])", text):
-            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-        return datetime.fromisoformat(text).astimezone()
-    except (ValueError, OverflowError):
-        message = f"{text!r} is neither a date such as 2026-11-30 nor an age such as 30d"
-        raise click.BadParameter(message, param_hint="--before") from None
 
 
 def _with_inputs(receipt: Receipt) -> dict[str, Any]:

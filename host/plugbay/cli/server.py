@@ -1,11 +1,11 @@
 """`plugbay serve`."""
 
 import contextlib
-import ipaddress
 from collections.abc import Callable
 
 import click
 
+from plugbay import listening
 from plugbay.cli import output
 from plugbay.cli.admin import database_option
 from plugbay.home.location import locate
@@ -42,6 +42,7 @@ def _limit(name: str, text: str) -> Callable[[_Command], _Command]:
 @_limit("cancels_per_hour", "Cancelled, and so unpaid, model calls for each account.")
 @_limit("open_runs", "Unfinished runs, for each account.")
 @_limit("device_wait_s", "How long a call waits for its device's receipt.")
+@_limit("takeover_s", "On PostgreSQL, the silence after which a process's runs go to others.")
 @_limit("workers", "Runs that this process works on at once. Suspended runs do not count.")
 def serve(
     names: tuple[str, ...], port: int, bind: str, database: str | None, **limits: int
@@ -54,11 +55,9 @@ def serve(
     home = locate(click.get_current_context().obj)
     with contextlib.closing(Store(home, database, create=True)) as store:
         server = running.prepare(Services(store, models, Limits(**limits)))
-        with running.listen(bind, port) as listener:
-            address, port = listener.getsockname()[:2]
-            output.say(f"http://{f'[{address}]' if ':' in address else address}:{port}")
-            if not ipaddress.ip_address(address).is_loopback:
-                output.say(
-                    "This is plain HTTP on a public address: put TLS in front of it.", err=True
-                )
+        with listening.listen(bind, port) as listener:
+            output.say(listening.url(listener))
+            if not listening.is_loopback(listener):
+                warning = "This is plain HTTP on a public address: put TLS in front of it."
+                output.say(warning, err=True)
             server.run([listener])

@@ -5,7 +5,6 @@ import enum
 import functools
 import os
 from collections.abc import Callable
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -34,27 +33,21 @@ TRACK = click.Choice(["local", "cloud"])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
 account_option = click.option("--account", default="default", help="The person or tenant.")
-since_option = click.option(
-    "--since",
-    type=datetime.fromisoformat,
-    metavar="TIME",
-    help="Such as 2027-01-31 or 2027-01-31T09:00Z.",
-)
 track_option = click.option("--track", type=TRACK, default="local", show_default=True)
 
 
-def _together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
+def together(*options: Callable[[_Command], _Command]) -> Callable[[_Command], _Command]:
     return lambda command: functools.reduce(lambda c, option: option(c), reversed(options), command)
 
 
-scope_options = _together(track_option, account_option)
-out_options = _together(
+scope_options = together(track_option, account_option)
+out_options = together(
     click.option(
         "--out", type=click.Path(file_okay=False, path_type=Path), help="Save its documents here."
     ),
     click.option("--overwrite", is_flag=True, help="Let --out replace files."),
 )
-call_options = _together(
+call_options = together(
     click.option("--id", "call_id", help="The same id again returns the same receipt."),
     click.option("--timeout", type=click.FloatRange(0, min_open=True), help="In seconds."),
     click.option("--conversation", help="Calls in one conversation run one at a time."),

@@ -33,7 +33,7 @@ def application(services: Services) -> Starlette:
     @contextlib.asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
         worker, engine = Worker(services, asyncio.get_running_loop()), services.store.engine
-        work = engine.hand_out(worker.submit, services.limits.workers), _sweep(services)
+        work = engine.hand_out(worker.submit, services.limits), _sweep(services)
         tasks = [asyncio.create_task(each) for each in work]
         yield
         for task in tasks:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
 from plugbay.server.hub import Hub
+from plugbay.server.limits import Limits
 
 Submit = Callable[[str], Future[None]]  # Has this process work on the run with that key.
 FirstRow = Callable[[], tuple[Any, ...]]  # Of the table `server`, when a database is made.
@@ -40,7 +41,7 @@ class Engine(Reader, Protocol):
     def claim(self) -> None:
         """Before serving. Raises if another process's serving rules that out."""
 
-    async def hand_out(self, submit: Submit, most: int) -> None:
+    async def hand_out(self, submit: Submit, limits: Limits) -> None:
         """Until it is cancelled, including what a dead process left unfinished."""
 
     def close(self) -> None: ...

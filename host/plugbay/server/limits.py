@@ -20,7 +20,9 @@ class Limits(NamedTuple):
     open_runs: int = 10_000
     storage_mb: int = 16_384
     device_wait_s: int = 86_400
-    workers: int = 128  # Of the whole process: runs that are not suspended.
+    # These two are of the whole process.
+    takeover_s: int = 10
+    workers: int = 128
 
 
 class Bucket:

@@ -17,9 +17,9 @@ from procrastinate.schema import SchemaManager
 from plugbay.errors import HomeError, JournalError
 from plugbay.server.engine import FirstRow, Submit
 from plugbay.server.hub import Hub
+from plugbay.server.limits import Limits
 from plugbay.server.schema import SCHEMA
 
-STALLED_S = 10.0  # After this long without a heartbeat, a process's jobs go to the others.
 _POLL_S = 0.25  # Procrastinate can miss a job that arrives while it looks for one.
 _CHANNEL, _TASK = "plugbay", "advance"
 _CONNECTIONS = 16
@@ -88,10 +88,10 @@ class Postgres:
     def claim(self) -> None:
         """Any number may serve."""
 
-    async def hand_out(self, submit: Submit, most: int) -> None:
+    async def hand_out(self, submit: Submit, limits: Limits) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(_for_ever(self._listen))
-            group.create_task(_for_ever(functools.partial(self._work, submit, most)))
+            group.create_task(_for_ever(functools.partial(self._work, submit, limits)))
 
     def close(self) -> None:
         self._pool.close()
@@ -115,7 +115,7 @@ class Postgres:
                 news, _, topic = notice.payload.partition(" ")
                 self.hub.publish(topic, base64.b64decode(news))
 
-    async def _work(self, submit: Submit, most: int) -> None:
+    async def _work(self, submit: Submit, limits: Limits) -> None:
         async def advance(run: str) -> None:
             await asyncio.wrap_future(submit(run))
 
@@ -123,25 +123,25 @@ class Postgres:
         app = procrastinate.App(connector=connector)
         app.task(name=_TASK, retry=procrastinate.RetryStrategy())(advance)
         async with app.open_async(), asyncio.TaskGroup() as group:
-            rescuing = group.create_task(_rescue(app))
+            rescuing = group.create_task(_rescue(app, limits.takeover_s))
             await app.run_worker_async(
-                concurrency=most,
+                concurrency=limits.workers,
                 delete_jobs="always",
                 install_signal_handlers=False,
                 fetch_job_polling_interval=_POLL_S,
-                update_heartbeat_interval=STALLED_S / 5,
-                stalled_worker_timeout=STALLED_S,
+                update_heartbeat_interval=limits.takeover_s / 5,
+                stalled_worker_timeout=limits.takeover_s,
                 shutdown_graceful_timeout=1,
             )
             rescuing.cancel()
 
 
-async def _rescue(app: procrastinate.App) -> None:
+async def _rescue(app: procrastinate.App, silence_s: int) -> None:
     while True:
-        for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=STALLED_S):
+        for job in await app.job_manager.get_stalled_jobs(seconds_since_heartbeat=silence_s):
             with contextlib.suppress(ProcrastinateException):  # Another process was quicker.
                 await app.job_manager.retry_job(job)
-        await asyncio.sleep(STALLED_S / 5)
+        await asyncio.sleep(silence_s / 5)
 
 
 async def _for_ever(work: Callable[[], Awaitable[None]]) -> None:

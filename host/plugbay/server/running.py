@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import uvicorn
 
-from plugbay.errors import PlugbayError
+from plugbay import listening
 from plugbay.hooks import load_providers
 from plugbay.models import Model, ModelError
 from plugbay.server import accounts, app, credits
@@ -57,17 +57,6 @@ def open_models(names: Iterable[str]) -> dict[str, Model]:
     return models
 
 
-def listen(bind: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in bind else socket.AF_INET
-    try:
-        listener = socket.create_server((bind, port), family=family, backlog=2048)
-    except OSError as error:
-        message = f"cannot listen on {bind}:{port}: {error}"
-        raise PlugbayError("invalid_option", message, "Try another --port.") from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
 def prepare(services: Services) -> uvicorn.Server:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.disable(logging.INFO)  # Asked to by their variables, the SDKs log whole requests.
@@ -87,14 +76,13 @@ def serving(
     store = Store(
         Path(folder, "server"), database, key_file=Path(folder, "server-key"), create=True
     )
-    with contextlib.closing(store), listen("127.0.0.1", port) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+    with contextlib.closing(store), listening.listen("127.0.0.1", port) as listener:
         server = _Uvicorn(Services(store, models or {}, limits or Limits()))
         (thread := threading.Thread(target=server.run, args=([listener],), daemon=True)).start()
         try:
             while not server.started and thread.is_alive():
                 time.sleep(0.002)
-            yield Running(url, store)
+            yield Running(listening.url(listener), store)
         finally:
             server.should_exit = True
             thread.join()

@@ -15,6 +15,7 @@ from plugbay.home import database, keys
 from plugbay.home.locks import Locks
 from plugbay.server.engine import FirstRow, Submit
 from plugbay.server.hub import Hub
+from plugbay.server.limits import Limits
 from plugbay.server.schema import SCHEMA
 
 
@@ -74,7 +75,7 @@ class Sqlite:
             message = f"another process serves {self._database.path}"
             raise HomeError("server_running", message, "Several can share PostgreSQL: --database.")
 
-    async def hand_out(self, submit: Submit, most: int) -> None:
+    async def hand_out(self, submit: Submit, limits: Limits) -> None:
         self._submit = submit
         try:
             for (run,) in self.query("SELECT key FROM runs WHERE ended IS NULL AND wakes > rested"):

@@ -120,8 +120,7 @@ def _engine(home: Path, database: str | None, first_row: FirstRow | None) -> Eng
     try:
         from plugbay.server.postgres import Postgres
     except ModuleNotFoundError as error:
-        hint = "Install Plugbay with its server extra: pip install '.[server]' in its folder."
-        raise PlugbayError("missing_import", f"{error.name} is not installed", hint) from None
+        raise PlugbayError.missing_extra("server", error) from None
     return Postgres(database, first_row)
 
 
