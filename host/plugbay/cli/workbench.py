@@ -35,8 +35,10 @@ def workbench(port: int, no_browser: bool, model: str | None) -> None:
     except ModuleNotFoundError as error:
         raise PlugbayError.missing_extra("workbench", error) from None
     host = open_host(providers=[desk])
+    if model:
+        _ = plugbay.Conversation(host, model=model).model  # So that a wrong name fails now.
     ended = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: ended.set())
     with (
         contextlib.closing(desk),

@@ -116,7 +116,7 @@ class Api:
         )
         return self._receipts.outline(receipt)
 
-    def _answer(self, emit: Emit, track: str, call_id: str, **answer: Any) -> dict[str, Any]:
+    def _answer(self, emit: Emit, track: str, call_id: str, **answer: Any) -> Any:
         """If a chat waits for the call, the chat goes on. A refused answer is an error."""
         call = {"track": track, "call_id": call_id}
         conversation = self._receipts.find(**call).request.conversation
@@ -128,8 +128,8 @@ class Api:
             receipt.result()
         return self._receipts.outline(receipt)
 
-    def _send(self, uploads: Sequence[str] = (), **params: Any) -> Any:
-        return self._talks.run("send", files=[*map(self.uploads.document, uploads)], **params)
+    def _send(self, uploads: Sequence[str] = (), **params: Any) -> None:
+        self._talks.run("send", files=[*map(self.uploads.document, uploads)], **params)
 
 
 class ApiTab:

@@ -7,7 +7,6 @@ statuses each block of rows has, and reads only the blocks that can match.
 import contextlib
 import heapq
 import itertools
-import sys
 import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -106,7 +105,7 @@ class Listing:
         """The newest `calls` and, unless they are the last, what to give as `before` for more."""
         self._core.check_open()
         recovery.recover(self._core.home, self._core.scopes)
-        places = dict.fromkeys([track] if track else TRACKS, sys.maxsize)
+        places = {name: self._tracks[name].end() for name in ([track] if track else TRACKS)}
         places |= {name: int(seq) for name, seq in (before or {}).items() if name in places}
         scans = (
             zip(itertools.repeat(name), self._tracks[name].rows(_Filter(package, status), seq))

@@ -1,6 +1,7 @@
 """Reading one call for the page: its outline, a page of its records, or a download."""
 
 import functools
+import hashlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,9 +30,12 @@ class Receipts:
     def outline(self, receipt: Receipt) -> dict[str, Any]:
         return showing.call(receipt) | {"can_revert": self._desk.can_revert(receipt)}
 
-    def show(self, **call: Any) -> dict[str, Any]:
+    def show(self, unless: str | None = None, **call: Any) -> dict[str, Any] | None:
+        """None while the call still has the `mark` that is given as `unless`."""
         scope, row = self._row(**call)
-        return self.outline(row.receipt(scope)) | {"seq": row.seq}
+        if (mark := hashlib.sha256(row.sealed_receipt).hexdigest()) == unless:
+            return None
+        return self.outline(row.receipt(scope)) | {"seq": row.seq, "mark": mark}
 
     def find(self, **call: Any) -> Receipt:
         scope, row = self._row(**call)

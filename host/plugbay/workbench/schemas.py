@@ -39,7 +39,7 @@ OWN = {
     },
     "run": {"properties": {"uploads": _UPLOADS}},
     "answer": closed({**_CALL, "answer": _TEXT, "step": _COUNT}),
-    "call.show": closed(_CALL, seq=_COUNT),
+    "call.show": closed(_CALL, seq=_COUNT, unless=_TEXT),
     "call.revert": closed(_CALL, seq=_COUNT),
     "call.records": closed(
         {**_CALL, "side": {"enum": [*_SIDES, "view"]}, "start": _COUNT}, seq=_COUNT

@@ -78,12 +78,15 @@ class Talks:
         items = None if (track, conversation) in self._running else self._items(where)
         with self._lock:
             if talk := self._running.get((track, conversation)):
-                return talk.show(emit, int(count), is_running=True)
-        _Talk(where, items or self._items(where), self._tell).show(emit, int(count))
-        return None
+                talk.show(emit, int(count), is_running=True)
+            else:
+                items = self._items(where) if items is None else items
+                _Talk(where, items, self._tell).show(emit, int(count))
 
-    def run(self, verb: str, track: str, conversation: str, files: Any = None, **given: Any) -> Any:
-        """`send`, `answer` or `resume`. Gives what the run ended before reading."""
+    def run(
+        self, verb: str, track: str, conversation: str, files: Any = None, **given: Any
+    ) -> None:
+        """`send`, `answer` or `resume`."""
         where = {"track": track, "conversation": conversation}
         talk, turn = self._begin(where, given), None
         own = {"files": files} if files else {}
@@ -93,7 +96,6 @@ class Talks:
             turn = self._bridge.perform(f"chat.{verb}", params, talk.hear, **own)
         finally:
             self._end(talk, turn)
-        return {"unsent": turn.unsent}
 
     def steer(self, track: str, conversation: str, text: str) -> bool:
         params = {"track": track, "conversation": conversation, "text": text}
@@ -132,13 +134,13 @@ class Talks:
         return talk
 
     def _end(self, talk: _Talk, turn: Turn | None) -> None:
-        error = turn and turn.status != "waiting" and turn.error
+        error = vars(turn.error) if turn and turn.error and turn.status != "waiting" else None
         try:
             talk.items = self._items(talk.where)
         finally:
             with self._lock:
                 del self._running[talk.where["track"], talk.where["conversation"]]
-                talk.show(self._tell, ITEMS, error=vars(error) if error else None)
+                talk.show(self._tell, ITEMS, error=error, unsent=turn.unsent if turn else [])
 
     def _messages(self, where: dict[str, str]) -> list[Message]:
         return list(self._bridge.perform("chat.messages", dict(where), None))

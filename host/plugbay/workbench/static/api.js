@@ -72,9 +72,14 @@ export function upload(file, onProgress) {
     request.upload.onprogress = ({ loaded, total }) =>
       onProgress?.({ done: loaded, total, message: `Uploading ${file.name}` });
     request.onerror = () =>
-      reject({ message: `${file.name} was not uploaded.`, hint: "If it changed, choose it again." });
+      reject({
+        message: `${file.name} was not uploaded.`,
+        hint: "If it changed, choose it again.",
+      });
     request.onload = () =>
-      request.response?.upload ? resolve(request.response.upload) : reject(request.response ?? LOST);
+      request.response?.upload
+        ? resolve(request.response.upload)
+        : reject(request.response ?? LOST);
     request.send(file);
   });
 }

@@ -26,12 +26,19 @@ export function asking(call, where, onAnswered) {
   const leave = button("Cancel the call", cancel, "pb-quiet");
   const kind = { form: formView, table: tableView }[call.view?.kind] ?? approval;
   const body = kind({ call, where, answer, leave, trouble });
-  return h("div.asking", { role: "group", "aria-label": "Waits for you" }, body, progress.element, trouble);
+  return h(
+    "div.asking",
+    { role: "group", "aria-label": "Waits for you" },
+    body,
+    progress.element,
+    trouble,
+  );
 }
 
 function approval({ call, where, answer, trouble }) {
   const { text, size, is_cut } = call.parts.summary;
-  const decide = (approved) => () => answer(() => JSON.stringify({ approved, digest: call.digest }));
+  const decide = (approved) => () =>
+    answer(() => JSON.stringify({ approved, digest: call.digest }));
   const whole = attempt(trouble, () => download({ ...where, what: "summary" }));
   const cut = `NOT SHOWN: the rest of its ${bytes(size)}, which may hold a change or a script.`;
   return [
@@ -50,13 +57,19 @@ function summary(text) {
     const [name, body] = [parts[at], parts[at + 1].replace(/(^|\n) {2}/g, "$1").replace(/\n$/, "")];
     const isLine = ["Tool", "For", "Grants", "Digest"].includes(name);
     const block = h("pre", { tabindex: 0 }, name === "Change" ? diff(body) : body);
-    list.append(h(isLine ? "div.line" : "div", h("dt", name), h("dd", isLine ? body : block)));
+    list.append(
+      h(
+        isLine ? "div.line" : "div",
+        h("dt", name),
+        h(name === "Digest" ? "dd.help" : "dd", isLine ? body : block),
+      ),
+    );
   }
   return list;
 }
 
 function diff(text) {
-  const lines = text.split("\n");
+  const lines = text.replace(/\n$/, "").split("\n");
   const coloured = lines.slice(0, COLOURED_LINES).map((line) => {
     const tone = /^(\+\+\+|---) /.test(line) ? "hunk" : (TONES[line[0]] ?? "same");
     return h(`span.diff.${tone}`, `${line}\n`);

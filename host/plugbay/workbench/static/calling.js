@@ -15,7 +15,10 @@ export const riskBadge = (tool) => badge(`${tool.risk} risk`, RISKS[tool.risk]);
 
 export function toolPanel(tool) {
   const fields = editor(tool.input ?? true, "Arguments");
-  const [table, documents] = [recordsField(tool.records), h("input", { type: "file", multiple: true })];
+  const [table, documents] = [
+    recordsField(tool.records),
+    h("input", { type: "file", multiple: true }),
+  ];
   async function prepare(onProgress) {
     const params = { tool: tool.ref, arguments: fields.read() };
     const records_file = await table.upload(onProgress);
@@ -30,8 +33,16 @@ function recordsField(schema) {
   const file = h("input", { type: "file", accept: TABLES });
   const options = {
     sheet: h("input", { placeholder: "found by its columns" }),
-    decimal: select([["", "found in the file"], [".", "1234.5"], [",", "1234,5"]]),
-    dates: select([["", "found in the file"], ["dmy", "day first"], ["mdy", "month first"]]),
+    decimal: select([
+      ["", "found in the file"],
+      [".", "1234.5"],
+      [",", "1234,5"],
+    ]),
+    dates: select([
+      ["", "found in the file"],
+      ["dmy", "day first"],
+      ["mdy", "month first"],
+    ]),
     encoding: h("input", { placeholder: "utf-8" }),
   };
   const controls = Object.entries(options).map(([name, input]) => labelled(name, input));
@@ -61,11 +72,18 @@ export function skillPanel(skill) {
 }
 
 function scriptRunner(skill, scripts) {
-  const known = h("datalist", { id: newId() }, scripts.map((value) => h("option", { value })));
+  const known = h(
+    "datalist",
+    { id: newId() },
+    scripts.map((value) => h("option", { value })),
+  );
   const script = h("input", { list: known.id, value: scripts[0], autocomplete: "off" });
   const texts = { type: "array", items: { type: "string" } };
   const args = control(texts, { path: ["arguments"], budget: { left: 1 } });
-  const [stdin, files] = [h("textarea.code", { rows: 1 }), h("input", { type: "file", multiple: true })];
+  const [stdin, files] = [
+    h("textarea.code", { rows: 1 }),
+    h("input", { type: "file", multiple: true }),
+  ];
   const prepare = async (onProgress) => ({
     skill: skill.ref,
     script: script.value,
@@ -76,7 +94,12 @@ function scriptRunner(skill, scripts) {
   return runner("run", "Run", prepare, [
     labelled("Script", script),
     known,
-    h("div.field", h("label", "Arguments"), args.element, h("p.help", "One to a box. No shell reads them.")),
+    h(
+      "div.field",
+      h("label", "Arguments"),
+      args.element,
+      h("p.help", "One to a box. No shell reads them."),
+    ),
     labelled("Files", files, "Copies of them are in its working folder."),
     labelled("Stdin", stdin),
   ]);
@@ -88,7 +111,13 @@ const base64 = (text) =>
 /** A form with its Call and Cancel buttons, then the progress, then the receipt. */
 function runner(method, label, prepare, fields) {
   const [trouble, result, progress] = [h("div"), h("div"), progressBar()];
-  const track = select([["local", "local track"], ["cloud", "cloud track"]], { "aria-label": "Track" });
+  const track = select(
+    [
+      ["local", "local track"],
+      ["cloud", "cloud track"],
+    ],
+    { "aria-label": "Track" },
+  );
   const submit = h("button.pb-button.pb-primary", label);
   const cancel = button("Cancel", () => ask("cancel", where).catch(() => {}), "", { hidden: true });
   let where;

@@ -22,7 +22,13 @@ function card({ id, name }, track) {
   const [title, status, took] = [h("span.name.grow", name), h("span"), h("span.help")];
   const [inside, below, progress] = [h("div.receipt"), h("div.stack"), progressBar()];
   const details = folded([title, took, status], () => inside);
-  const element = h("div.call", { role: "group", "aria-label": name }, details, progress.element, below);
+  const element = h(
+    "div.call",
+    { role: "group", "aria-label": name },
+    details,
+    progress.element,
+    below,
+  );
   let [state, drawn, asked] = ["", "", 0];
 
   function draw(call) {

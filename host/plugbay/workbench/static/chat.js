@@ -13,14 +13,16 @@ const fresh = (track) => ({ track, conversation: `chat-${crypto.randomUUID().sli
 
 export function chatPanel(element) {
   let where = JSON.parse(sessionStorage.getItem(KEPT)) ?? fresh("local");
-  let [status, isRunning] = [{}, false];
+  let [status, isRunning, hasSteered] = [{}, false, false];
   const [log, trouble, progress] = [transcript(), h("div.trouble"), progressBar()];
   const fail = (error) => fill(trouble, problem(error));
   const writing = composer({ onSend: send, onStop: () => ask("chat.stop", where).catch(fail) });
   const bar = toolbar(() => where, open, fail);
-  const isHere = (event) => event.track === where.track && event.conversation === where.conversation;
+  const isHere = (event) =>
+    event.track === where.track && event.conversation === where.conversation;
 
   async function open(next, count) {
+    if (!isHere(next)) log.toTheEnd();
     where = next;
     sessionStorage.setItem(KEPT, JSON.stringify(where));
     fill(trouble);
@@ -38,33 +40,53 @@ export function chatPanel(element) {
   function show(talk) {
     isRunning = Boolean(talk.is_running);
     writing.setRunning(isRunning);
+    if (hasSteered && talk.unsent) writing.giveBack({ text: talk.unsent.join("\n") });
+    hasSteered &&= isRunning;
     const earlier = () => open(where, talk.items.length + MORE);
     const before = talk.start > 0 && button("Show earlier messages", earlier, "pb-quiet");
-    log.reset(talk, talk.items.length ? before : welcome(where.track, status), ending(talk, resume));
+    log.reset(
+      talk,
+      talk.items.length ? before : welcome(where.track, status),
+      ending(talk, resume),
+    );
     bar.refresh(talk, where.track === "local" || status.server);
   }
 
   async function send(draft) {
-    const to = where;
+    const params = { ...where, text: draft.text };
+    let isSent = false;
     fill(trouble);
     log.toTheEnd();
     try {
-      if (isRunning && !draft.files.length && (await ask("talk.steer", { ...to, text: draft.text }))) return;
+      if (isRunning && !draft.files.length) {
+        hasSteered = true;
+        if (await ask("talk.steer", params)) return;
+      }
       const uploads = await uploadAll(draft.files, progress.show).finally(progress.hide);
-      takeBack(await ask("talk.send", { ...to, text: draft.text, uploads }));
+      isSent = true;
+      await ask("talk.send", { ...params, uploads });
     } catch (error) {
-      if (error.code !== "disconnected" || !isRunning) writing.giveBack(draft);
+      const hasBegun = isSent && isRunning && error.code === "disconnected";
+      if (!hasBegun) writing.giveBack(draft);
       fail(error);
     }
   }
 
-  const takeBack = ({ unsent }) => writing.giveBack({ text: unsent.join("\n") });
-  const resume = () => (writing.focus(), fill(trouble), ask("talk.resume", where).then(takeBack, fail));
+  function resume() {
+    writing.focus();
+    fill(trouble);
+    ask("talk.resume", where).catch(fail);
+  }
 
   on("talk", (talk) => isHere(talk) && show(talk));
   on("talk.item", (event) => isHere(event) && log.put(event));
   on("talk.text", (event) => isHere(event) && log.append(event));
-  fill(element, bar.element, log.element, h("div.foot", trouble, progress.element, writing.element));
+  fill(
+    element,
+    bar.element,
+    log.element,
+    h("div.foot", trouble, progress.element, writing.element),
+  );
   writing.setRunning(false);
   onOpen(() => open(where));
   return writing;
@@ -72,7 +94,11 @@ export function chatPanel(element) {
 
 function welcome(track, { model, server }) {
   if (track === "cloud" && !server) {
-    return empty("You are not signed in", ["The cloud track needs ", h("code", "plugbay login"), "."]);
+    return empty("You are not signed in", [
+      "The cloud track needs ",
+      h("code", "plugbay login"),
+      ".",
+    ]);
   }
   if (track === "local" && !model) {
     const how = ["To chat, start the workbench with ", h("code", "--model openai:NAME"), "."];
@@ -85,7 +111,8 @@ function welcome(track, { model, server }) {
 
 /** How the last run ended, and a way on if the model has not had the last word. */
 function ending({ items, is_running, error }, resume) {
-  if (is_running) return h("p.working", { "aria-label": "The model is working" }, h("i"), h("i"), h("i"));
+  if (is_running)
+    return h("p.working", { "aria-label": "The model is working" }, h("i"), h("i"), h("i"));
   const isWaiting = items.some((item) => item.state === "pending");
   const isUnfinished = items.length > 0 && items.at(-1).kind !== "assistant" && !isWaiting;
   return [
@@ -95,7 +122,13 @@ function ending({ items, is_running, error }, resume) {
 }
 
 function toolbar(current, open, fail) {
-  const track = select([["local", "Local"], ["cloud", "Cloud"]], { "aria-label": "Chat track" });
+  const track = select(
+    [
+      ["local", "Local"],
+      ["cloud", "Cloud"],
+    ],
+    { "aria-label": "Chat track" },
+  );
   const which = h("select.grow", { "aria-label": "Conversations" });
   const erase = button("Erase", remove, "pb-quiet");
   track.onchange = () => open(fresh(track.value));
@@ -111,9 +144,15 @@ function toolbar(current, open, fail) {
     erase.disabled = !talk.items.length;
     const listed = canList ? await ask("chat.list", { track: talk.track }).catch(() => []) : [];
     if (talk.conversation !== current().conversation) return;
-    const own = { id: talk.conversation, title: talk.items[0]?.text.slice(0, 80) ?? "New conversation" };
+    const own = {
+      id: talk.conversation,
+      title: talk.items[0]?.text.slice(0, 80) ?? "New conversation",
+    };
     const all = listed.some(({ id }) => id === own.id) ? listed : [own, ...listed];
-    fill(which, all.map(({ id, title }) => h("option", { value: id, selected: id === own.id }, title)));
+    fill(
+      which,
+      all.map(({ id, title }) => h("option", { value: id, selected: id === own.id }, title)),
+    );
   }
 
   const begin = button("New", () => open(fresh(track.value)), "pb-quiet");

@@ -13,7 +13,8 @@ export function composer({ onSend, onStop }) {
   function setFiles(next) {
     files = next;
     const without = (file) => () => (setFiles(files.filter((each) => each !== file)), text.focus());
-    const chip = (file) => button(`${file.name} ×`, without(file), "", { "aria-label": `Remove ${file.name}` });
+    const chip = (file) =>
+      button(`${file.name} ×`, without(file), "", { "aria-label": `Remove ${file.name}` });
     fill(chips, files.map(chip));
   }
 
@@ -31,7 +32,10 @@ export function composer({ onSend, onStop }) {
   }
 
   return {
-    element: h("div.composer", form(submit, chips, text, h("div.row", attach, chooser, model, stop, send))),
+    element: h(
+      "div.composer",
+      form(submit, chips, text, h("div.row", attach, chooser, model, stop, send)),
+    ),
     focus: () => text.focus(),
     /** What was not sent is never lost. */
     giveBack(draft) {
@@ -42,7 +46,9 @@ export function composer({ onSend, onStop }) {
     setRunning(isRunning) {
       if (!isRunning && document.activeElement === stop) text.focus();
       [stop.hidden, attach.disabled] = [!isRunning, isRunning];
-      text.placeholder = isRunning ? "Steer it: it reads this before its next call" : "Write to the model";
+      text.placeholder = isRunning
+        ? "Steer it: it reads this before its next call"
+        : "Write to the model";
     },
   };
 }

@@ -9,14 +9,21 @@ const RULES = "rules of ";
 const VERDICTS = ["passed", "varies", "skipped", "failed"];
 
 export function conformanceView(element) {
-  const [ref, trouble, report, progress] = [select([]), h("div"), h("div.stack.loose"), progressBar()];
+  const [ref, trouble, report, progress] = [
+    select([]),
+    h("div"),
+    h("div.stack.loose"),
+    progressBar(),
+  ];
   const examples = h("input", { type: "number", value: 20, min: 0, max: 1000 });
   const seed = h("input", { type: "number", value: 0, min: 0 });
   const stop = button("Stop", () => ask("report.stop").catch(() => {}), "", { hidden: true });
   const run = attempt(trouble, async () => {
     if (!ref.value) throw { message: "No package is installed." };
     const params = { ref: ref.value, examples: examples.valueAsNumber, seed: seed.valueAsNumber };
-    await ask("report.run", params).catch((error) => error.code === "stopped" || Promise.reject(error));
+    await ask("report.run", params).catch(
+      (error) => error.code === "stopped" || Promise.reject(error),
+    );
   });
 
   function show(latest) {
@@ -24,7 +31,8 @@ export function conformanceView(element) {
     stop.hidden = !isRunning;
     if (isRunning) progress.show({ message: "Installing it on both hosts" });
     else progress.hide();
-    const why = "It plays the package's cases and generated calls on both tracks, in throwaway homes.";
+    const why =
+      "It plays the package's cases and generated calls on both tracks, in throwaway homes.";
     fill(report, latest ? !isRunning && sections(latest) : empty("No report yet", why));
   }
 
@@ -32,18 +40,31 @@ export function conformanceView(element) {
   on("report.progress", (r) => progress.show({ message: `${r.count}: ${r.group}, ${r.name}` }));
   const fields = [labelled("Package", ref), labelled("Examples", examples), labelled("Seed", seed)];
   const controls = h("div.row.wrap.bottom", fields, h("button.pb-button.pb-primary", "Run"), stop);
-  fill(element, h("div.page.conformance", h("div.card", form(run, controls, progress.element, trouble)), report));
+  fill(
+    element,
+    h(
+      "div.page.conformance",
+      h("div.card", form(run, controls, progress.element, trouble)),
+      report,
+    ),
+  );
 
   return attempt(trouble, async () => {
     const [{ packages }, chosen] = [await ask("shelf"), ref.value];
-    fill(ref, packages.map((p) => h("option", { value: p.ref, selected: p.ref === chosen }, p.ref)));
+    fill(
+      ref,
+      packages.map((p) => h("option", { value: p.ref, selected: p.ref === chosen }, p.ref)),
+    );
     show(await ask("report.latest"));
   });
 }
 
 function sections({ ref, state, seed, hosts, results }) {
   const rules = results.filter((each) => each.group.startsWith(RULES));
-  const trials = Map.groupBy(results.filter((r) => !rules.includes(r)), (each) => each.group);
+  const trials = Map.groupBy(
+    results.filter((r) => !rules.includes(r)),
+    (each) => each.group,
+  );
   const verdict = badge(state, state === "stopped" ? "cancelled" : state);
   const groups = [...trials].map(([name, members]) => group(name, members, hosts));
   return [
@@ -68,8 +89,19 @@ function group(name, members, hosts) {
 
 function trial({ name, verdict, lines }, hosts) {
   const split = lines.map((line) => sides(line, hosts));
-  const rows = split.filter(Boolean).map((cells) => h("tr", cells.map((cell) => h("td", cell))));
-  const head = h("thead", h("tr", ["Field", ...hosts].map((title) => h("th", title))));
+  const rows = split.filter(Boolean).map((cells) =>
+    h(
+      "tr",
+      cells.map((cell) => h("td", cell)),
+    ),
+  );
+  const head = h(
+    "thead",
+    h(
+      "tr",
+      ["Field", ...hosts].map((title) => h("th", title)),
+    ),
+  );
   return h(
     "li.stack",
     h("div.row", h("span.grow", name), badge(verdict)),
@@ -91,9 +123,24 @@ function ruleTable(rules) {
   const hosts = [...new Set(rules.map((each) => each.group))];
   const rows = [...Map.groupBy(rules, (each) => each.name)].map(([name, found]) => {
     const cells = hosts.map((host) => found.find((each) => each.group === host));
-    const said = (each) => each && [badge(each.verdict), each.lines.map((line) => h("p.help", line))];
-    return h("tr", h("th", { scope: "row" }, name), cells.map((each) => h("td", said(each))));
+    const said = (each) =>
+      each && [badge(each.verdict), each.lines.map((line) => h("p.help", line))];
+    return h(
+      "tr",
+      h("th", { scope: "row" }, name),
+      cells.map((each) => h("td", said(each))),
+    );
   });
   const titles = ["Rule", ...hosts.map((host) => host.slice(RULES.length))];
-  return h("table.sides", h("thead", h("tr", titles.map((title) => h("th", title)))), h("tbody", rows));
+  return h(
+    "table.sides",
+    h(
+      "thead",
+      h(
+        "tr",
+        titles.map((title) => h("th", title)),
+      ),
+    ),
+    h("tbody", rows),
+  );
 }

@@ -1,11 +1,14 @@
 // Building elements. A string always becomes a text node or an attribute, never markup.
 
+export const isObject = (value) =>
+  value != null && Object.getPrototypeOf(value) === Object.prototype;
+
 /** `h("p.note", {title, onclick}, ...children)`. The attributes may be left out. */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
   element.classList.add(...classes);
-  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  const attributes = isObject(children[0]) ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (value === true) element.setAttribute(name, "");
@@ -45,14 +48,23 @@ export const button = (label, onclick, kind = "", attributes = {}) =>
 export const badge = (text, tone = text) => h("span.badge", { "data-tone": tone }, text);
 
 export const select = (options, attributes = {}) =>
-  h("select", attributes, options.map(([value, label]) => h("option", { value }, label ?? value)));
+  h(
+    "select",
+    attributes,
+    options.map(([value, label]) => h("option", { value }, label ?? value)),
+  );
 
 export function labelled(label, control, help) {
   control.id ||= newId();
   return h("div.field", h("label", { for: control.id }, label), control, help && h("p.help", help));
 }
 
-export const empty = (title, ...more) => h("div.empty", h("h2", title), more.map((m) => h("p", m)));
+export const empty = (title, ...more) =>
+  h(
+    "div.empty",
+    h("h2", title),
+    more.map((m) => h("p", m)),
+  );
 
 /** `content` is made when it is first opened. */
 export function folded(title, content, isOpen = false) {

@@ -1,13 +1,12 @@
 // The controls for one JSON Schema. Each `read`s as JSON text, or as undefined for "absent".
 // No value passes through a JavaScript number, so what is typed is what is sent.
 
-import { button, fill, h, newId, select, textBox } from "./dom.js";
+import { button, fill, h, isObject, newId, select, textBox } from "./dom.js";
 
 const NUMBER = /^-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?$/;
 const DEEPEST = 6;
 const LIMITS = { minimum: "at least", maximum: "at most", format: "format", pattern: "matching" };
 
-const isObject = (value) => value?.constructor === Object;
 const json = (value) => JSON.stringify(value);
 const isBlank = (made) => made.isEmpty?.() ?? made.input?.value === "";
 const indented = (lines) => `\n  ${lines.join(",\n").replaceAll("\n", "\n  ")}\n`;
@@ -45,7 +44,9 @@ function variantsOf(schema) {
 }
 
 const typeName = (schema) =>
-  [schema.type ?? variantsOf(schema)?.map((each) => each.type ?? "value") ?? []].flat().join(" or ");
+  [schema.type ?? variantsOf(schema)?.map((each) => each.type ?? "value") ?? []]
+    .flat()
+    .join(" or ");
 
 const placeholder = (schema) => "default" in schema && `default: ${json(schema.default)}`;
 
@@ -147,7 +148,10 @@ function object(schema, place) {
     const lines = members.map((each) => each.read()).filter(Boolean);
     return lines.length ? `{${indented(lines)}}` : "{}";
   }
-  const element = h("div.members", members.map((each) => each.element));
+  const element = h(
+    "div.members",
+    members.map((each) => each.element),
+  );
   return { element, read, isEmpty: () => members.every((each) => each.isEmpty()) };
 }
 
@@ -180,6 +184,8 @@ function member(name, schema, isRequired, place) {
 
 function helpFor(schema) {
   const limits = Object.keys(LIMITS).filter((key) => key in schema);
-  const said = limits.map((key) => `${LIMITS[key]} ${json(schema[key])}`).join(", ");
+  const said = limits
+    .map((key) => `${LIMITS[key]} ${key === "pattern" ? schema[key] : json(schema[key])}`)
+    .join(", ");
   return [schema.description, said].filter(Boolean).join(" · ");
 }

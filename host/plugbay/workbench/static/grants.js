@@ -40,7 +40,11 @@ export function grantsPanel(onChange) {
 }
 
 function secretField(owner, name, trouble) {
-  const value = h("input", { type: "password", autocomplete: "off", "aria-label": `Value of ${name}` });
+  const value = h("input", {
+    type: "password",
+    autocomplete: "off",
+    "aria-label": `Value of ${name}`,
+  });
   async function look() {
     const isSet = (await ask("secrets.list")).some((s) => s.package === owner && s.name === name);
     value.placeholder = isSet ? "a value is set" : "no value is set";
@@ -56,7 +60,10 @@ function secretField(owner, name, trouble) {
 
 export function foldersPanel() {
   const [list, trouble] = [h("ul.grants"), h("div")];
-  const path = h("input.grow", { "aria-label": "Folder or file", placeholder: "~/Documents/notes" });
+  const path = h("input.grow", {
+    "aria-label": "Folder or file",
+    placeholder: "~/Documents/notes",
+  });
   const writable = h("input", { type: "checkbox" });
   const act = attempt(trouble, async (change) => {
     await change?.();
@@ -70,7 +77,13 @@ export function foldersPanel() {
   const writing = h("label.row.help", writable, "may be changed, with approval");
   const adding = h("div.row.wrap", path, writing, h("button.pb-button", "Allow"));
   act();
-  return h("div.card.stack", h("h3", "Folders and files"), list, form(() => act(allow), adding), trouble);
+  return h(
+    "div.card.stack",
+    h("h3", "Folders and files"),
+    list,
+    form(() => act(allow), adding),
+    trouble,
+  );
 }
 
 function folderRow({ handle, path, writable, conversation }, act) {

@@ -29,7 +29,10 @@ export function journalView(element) {
     if (number !== asked) return;
     next = page.older;
     list.show(page.calls);
-    offer(filters.package, page.calls.map((call) => call.tool.split("/")[0]));
+    offer(
+      filters.package,
+      page.calls.map((call) => call.tool.split("/")[0]),
+    );
     const isFiltered = chosen.some(([, value]) => value);
     fill(notice, !page.calls.length && empty(isFiltered ? "No call matches" : "No calls yet"));
     live.textContent = trail.length ? `Page ${trail.length + 1}` : "Live";
@@ -43,13 +46,28 @@ export function journalView(element) {
     refresh().catch((error) => fill(notice, problem(error)));
   }
 
-  const bar = h("div.toolbar", { onchange: () => turn([]) }, Object.values(filters), live, newer, older);
-  fill(element, h("div.journal", bar, h("div.panes", h("div.calls", list.element, notice), detail.element)));
+  const bar = h(
+    "div.toolbar",
+    { onchange: () => turn([]) },
+    Object.values(filters),
+    live,
+    newer,
+    older,
+  );
+  fill(
+    element,
+    h("div.journal", bar, h("div.panes", h("div.calls", list.element, notice), detail.element)),
+  );
   keepFresh(async () => element.hidden || list.element.ariaBusy === "true" || refresh());
   return async () => {
     turn(trail);
     const shelf = await ask("shelf").catch(() => ({}));
-    offer(filters.package, Object.values(shelf).flat().map((each) => each.name));
+    offer(
+      filters.package,
+      Object.values(shelf)
+        .flat()
+        .map((each) => each.name),
+    );
   };
 }
 
@@ -58,7 +76,10 @@ function offer(filter, names) {
   for (const name of new Set(names)) {
     const options = [...filter.options];
     if (options.some(({ value }) => value === name)) continue;
-    filter.add(h("option", { value: name }, name), options.find(({ value }) => value > name));
+    filter.add(
+      h("option", { value: name }, name),
+      options.find(({ value }) => value > name),
+    );
   }
 }
 
@@ -81,7 +102,10 @@ function callList(detail) {
       row.ariaCurrent = keyOf(call) === selected ? "true" : null;
       update(call);
     }
-    arrange(body, [...rows.values()].map((row) => row.element));
+    arrange(
+      body,
+      [...rows.values()].map((row) => row.element),
+    );
     detail.refresh();
   }
 
@@ -118,28 +142,22 @@ function detailPane(onClose) {
   const attributes = { hidden: true, tabindex: -1, "aria-label": "Call", onkeydown };
   const closing = h("div.row", button("Close", close, "pb-quiet.end"));
   const element = h("section.inspector", attributes, closing, trouble, receipt.element);
-  let [place, isOver] = [null, true];
+  let opened;
 
   function close() {
-    [element.hidden, place] = [true, null];
+    element.hidden = true;
     onClose();
   }
 
-  async function load() {
-    const asked = place;
-    const call = await ask("call.show", asked).catch((error) => ({ failure: error }));
-    if (asked !== place) return;
+  async function open(line) {
+    [opened, element.hidden] = [line, false];
+    element.focus();
+    const call = await ask("call.show", placeOf(line)).catch((error) => ({ failure: error }));
+    if (opened !== line) return;
     fill(trouble, call.failure && problem(call.failure));
     receipt.element.hidden = Boolean(call.failure);
     if (!call.failure) receipt.show(call);
-    isOver = !["running", "pending"].includes(call.status);
   }
 
-  async function open(call) {
-    [place, isOver, element.hidden] = [placeOf(call), true, false];
-    element.focus();
-    await load();
-  }
-
-  return { element, open, refresh: () => place && !isOver && load() };
+  return { element, open, refresh: () => element.hidden || receipt.refresh().catch(() => {}) };
 }

@@ -4,6 +4,7 @@ import { ask } from "./api.js";
 import { riskBadge, skillPanel, toolPanel } from "./calling.js";
 import { arrange, badge, fill, h, problem, withArrows } from "./dom.js";
 import { foldersPanel, grantsPanel } from "./grants.js";
+import { inline } from "./prose.js";
 
 const link = (...parts) => `#packages/${parts.map(encodeURIComponent).join("/")}`;
 
@@ -22,6 +23,7 @@ export function packagesView(element) {
     const key = `${owner.ref} ${owner.digest}`;
     if (!pages.has(key)) pages.set(key, packagePage(owner, refresh));
     pages.get(key).show(owner, route[1]);
+    if (!pages.get(key).element.isConnected) detail.scrollTop = 0;
     arrange(detail, [pages.get(key).element]);
   }
 
@@ -58,7 +60,9 @@ const membersOf = (owner) => [
 function packagePage(owner, onChange) {
   const grants = owner.digest && grantsPanel(onChange);
   const [about, slot, panels] = [h("div.row.top"), h("div"), new Map()];
-  const chips = membersOf(owner).map(({ key, name }) => h("a", { href: link(owner.ref, key) }, name));
+  const chips = membersOf(owner).map(({ key, name }) =>
+    h("a", { href: link(owner.ref, key) }, name),
+  );
   const choices = withArrows(h("nav.chips", { "aria-label": "Tools and skills" }, chips), "a");
 
   function show(now, key) {
@@ -67,7 +71,11 @@ function packagePage(owner, onChange) {
     const member = members.find((each) => each.key === key) ?? members[0];
     if (!member) return fill(about, h("p.help", "It has no tools and no skills."));
     markCurrent(choices, link(owner.ref, member.key));
-    fill(about, h("p.grow.text", member.description), member.risk ? riskBadge(member) : badge("skill"));
+    fill(
+      about,
+      h("p.grow.text", inline(member.description)),
+      member.risk ? riskBadge(member) : badge("skill"),
+    );
     if (!panels.has(member.key)) panels.set(member.key, member.panel(member));
     arrange(slot, [panels.get(member.key)]);
   }

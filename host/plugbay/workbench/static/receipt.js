@@ -11,17 +11,28 @@ const LISTS = { done: "Done", undone: "Not done", deleted: "Deleted", progress: 
 export const placeOf = ({ track, id, seq }) => ({ track, call_id: id, seq });
 
 /** `show(call)` draws it. It keeps what is typed into a view, until the call moves on. */
-export function receiptPanel({ withInput = false, onChange } = {}) {
+export function receiptPanel({ withInput = false } = {}) {
   const element = h("article.receipt");
-  let shown;
+  let [shown, drawn] = [null, ""];
+  const isOver = () => !["running", "pending"].includes(shown?.status);
+
   function show(call) {
-    const state = JSON.stringify([call.track, call.id, call.time, call.status, call.step]);
-    if (state === shown) return;
-    shown = state;
-    const answered = (next) => (show(next), onChange?.(next));
-    fill(element, heading(call), waits(call, answered), outcome(call), input(call, withInput));
+    shown = call;
+    if (drawn === (drawn = [call.track, call.id, call.time, call.status, call.step].join())) return;
+    fill(element, heading(call), waits(call, show), outcome(call), input(call, withInput));
   }
-  return { element, show };
+
+  /** Another process may be running it, or may have answered it. */
+  async function refresh() {
+    const before = shown;
+    const now = !isOver() && (await ask("call.show", { ...placeOf(shown), unless: shown.mark }));
+    if (!now || before !== shown) return;
+    const showsProgress =
+      now.status === "running" && element.querySelector(".progress:not([hidden])");
+    if (!showsProgress) show(now);
+  }
+
+  return { element, show, refresh, isOver };
 }
 
 export const waits = (call, onAnswered) =>
@@ -45,7 +56,11 @@ export function outcome(call) {
     call.documents.total > 0 && folded("Documents", () => documents(call, "documents"), true),
     Object.entries(LISTS).map(([name, title]) => {
       const lines = call.lists[name];
-      const content = () => h("ul", lines.map((line) => h("li", line)));
+      const content = () =>
+        h(
+          "ul",
+          lines.map((line) => h("li", line)),
+        );
       return lines.length > 0 && folded(title, content, name !== "progress");
     }),
     part(call, "traceback", "Traceback", true),
@@ -127,5 +142,8 @@ function facts(call) {
     Digest: call.digest,
   };
   const lines = Object.entries(known).filter(([, value]) => value);
-  return h("dl.summary", lines.map(([name, value]) => h("div.line", h("dt", name), h("dd", value))));
+  return h(
+    "dl.summary",
+    lines.map(([name, value]) => h("div.line", h("dt", name), h("dd", value))),
+  );
 }

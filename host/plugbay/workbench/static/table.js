@@ -38,7 +38,9 @@ function grid({ columns, numeric, rows, start, total }, picked) {
   const cell = (tag) => (text, at) => h(numeric[at] ? `${tag}.number` : tag, text);
   const boxes = rows.map((_, at) => picked && box(start + at, picked));
   const all = picked && h("th.pick", everyBox(boxes, picked, total));
-  const lines = rows.map((row, at) => h("tr", picked && h("td.pick", boxes[at]), row.map(cell("td"))));
+  const lines = rows.map((row, at) =>
+    h("tr", picked && h("td.pick", boxes[at]), row.map(cell("td"))),
+  );
   return h("table", h("thead", h("tr", all, columns.map(cell("th")))), h("tbody", lines));
 }
 

@@ -13,7 +13,9 @@ export function transcript() {
   let [isFollowing, isDue] = [true, false];
 
   // Cards grow after they are added, so it follows their size and not their arrival.
-  const follow = new ResizeObserver(() => isFollowing && (element.scrollTop = element.scrollHeight));
+  const follow = new ResizeObserver(
+    () => isFollowing && (element.scrollTop = element.scrollHeight),
+  );
   [content, element].forEach((each) => follow.observe(each));
   let lastTop = 0;
   element.addEventListener("scroll", () => {
@@ -21,7 +23,10 @@ export function transcript() {
     isFollowing = isNear || (isFollowing && element.scrollTop >= lastTop);
     lastTop = element.scrollTop;
   });
-  element.addEventListener("click", ({ target }) => target.closest("summary") && (isFollowing = false));
+  element.addEventListener(
+    "click",
+    ({ target }) => target.closest("summary") && (isFollowing = false),
+  );
 
   function draw() {
     isDue = false;
@@ -32,7 +37,10 @@ export function transcript() {
       next.get(key).update(item);
     });
     views = next;
-    arrange(list, [...views.values()].map((view) => view.element));
+    arrange(
+      list,
+      [...views.values()].map((view) => view.element),
+    );
   }
 
   /** A stream comes in many more pieces than there are frames to show them in. */

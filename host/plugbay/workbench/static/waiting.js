@@ -17,10 +17,14 @@ export function waitingView(element, counter) {
     if (element.hidden) return;
     for (const call of calls.reverse()) {
       const key = `${call.track} ${call.seq}`;
-      if (!cards.has(key)) cards.set(key, card(call));
+      const made = cards.get(key) ?? (await card(call));
+      if (!cards.has(key)) cards.set(key, made);
     }
     await Promise.all([...cards.values()].map((each) => each.refresh()));
-    arrange(list, [...cards.values()].map((each) => each.element));
+    arrange(
+      list,
+      [...cards.values()].map((each) => each.element),
+    );
     const none = empty("Nothing waits for you", "Approvals, forms and tables appear here.");
     fill(notice, cards.size ? older && h("p.help", "More follow as you answer these.") : none);
   }
@@ -33,15 +37,8 @@ export function waitingView(element, counter) {
   };
 }
 
-function card(call) {
+async function card(call) {
   const receipt = receiptPanel();
-  let status = call.status;
-  const isOver = () => !["running", "pending"].includes(status);
-  async function refresh() {
-    if (isOver()) return;
-    const now = await ask("call.show", placeOf(call));
-    status = now.status;
-    receipt.show(now);
-  }
-  return { element: h("div.card", receipt.element), refresh, isOver };
+  receipt.show(await ask("call.show", placeOf(call)));
+  return { ...receipt, element: h("div.card", receipt.element) };
 }

@@ -1,0 +1,129 @@
+"""Chatting from the page."""
+
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+import plugbay
+from model_endpoint import Endpoint, Say
+from support import eventually, marker
+
+SLOW = """
+    def slow(call: Call) -> str:
+        call.progress(1, 2, "halfway")
+        open(waits := os.environ["PLUGIN_DATA"] + "/waits", "w").close()
+        while os.path.exists(waits):
+            time.sleep(0.01)
+        return "slept"
+"""
+
+
+def say(page, text):
+    expect(page.get_by_role("option", selected=True).nth(1)).to_be_attached()
+    page.keyboard.press("Alt+Shift+C")
+    page.keyboard.insert_text(text)
+    page.keyboard.press("Enter")
+
+
+def said(page):
+    return page.locator("#chat .items > .said")
+
+
+@pytest.fixture
+def endpoint(bench, monkeypatch):
+    """The real model client, with replies from the list that this gives."""
+    replies = []
+    with Endpoint(lambda body: replies.pop(0)) as endpoint:
+        for name, value in endpoint.env.items():
+            monkeypatch.setenv(name, value)
+        bench.restart(model="openai:test")
+        yield replies
+
+
+def test_a_reply_streams_through_a_reload_and_can_be_stopped(endpoint, page):
+    endpoint += [Say("One two three", hold=(hold := threading.Event()))]
+    say(page, "Count")
+    expect(said(page)).to_have_text(["Count", "One"])
+    page.reload()
+    expect(said(page)).to_have_text(["Count", "One"])
+    hold.set()
+    expect(said(page)).to_have_text(["Count", "One two three"])
+    expect(page.get_by_role("button", name="Stop")).to_be_hidden()
+
+    endpoint += [Say("Four five", hold=threading.Event()), Say("Six")]
+    say(page, "More")
+    expect(said(page).last).to_have_text("Four")
+    say(page, "never read")
+    expect(said(page).last).to_have_text("never read")
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_text("Stopped.")).to_be_visible()
+    expect(page.get_by_label("Message")).to_have_value("never read")
+    page.get_by_role("button", name="Continue").click()
+    expect(said(page)).to_have_text(["Count", "One two three", "More", "Six"])
+
+
+def test_a_card_shows_progress_while_the_person_steers(bench, host, install, page, tmp_path):
+    install(SLOW)
+    bench.script(("pkg/slow", {}), ("pkg/none", {}), "Done.")
+    (tmp_path / "a.txt").write_text("abc")
+    page.locator("#chat input[type=file]").set_input_files(tmp_path / "a.txt")
+    say(page, "Sleep")
+    card = page.get_by_role("group", name="pkg/slow")
+    expect(card).to_contain_text("halfway")
+    say(page, "Briefly")
+    expect(said(page).last).to_have_text("Briefly")
+    eventually(lambda: marker(host, "waits")).unlink()
+    expect(said(page)).to_have_text(["Sleep [attached: a.txt, 3 bytes]", "Briefly", "Done."])
+    card.locator("summary").press("Enter")
+    expect(card.get_by_role("group", name="Result")).to_have_text('"slept"')
+    expect(page.get_by_role("group", name="pkg/none")).to_contain_text("there is no tool")
+    assert bench.model.prompts[1].messages[-1].text == "Briefly"
+
+
+def test_a_change_waits_with_its_diff_through_a_restart(bench, host, page, tmp_path):
+    (plan := tmp_path / "plan.txt").write_text("keep\nFriday\n")
+    edit = "files/edit", {"handle": host.files.allow(plan, always=True).handle}
+    edits = [(edit[0], edit[1] | {"old": "Friday", "new": new}) for new in ("Sunday", "Monday")]
+    bench.script(*edits, "Moved.")
+    say(page, "Move it")
+    chat = page.locator("#chat")
+    chat.get_by_role("button", name="Deny").click()
+    expect(chat.locator(".diff.added")).to_have_text("+Monday")
+
+    bench.restart()
+    page.reload()
+    expect(chat.locator(".diff.removed")).to_have_text("-Friday")
+    assert plan.read_text() == "keep\nFriday\n"
+    page.get_by_role("link", name="Waiting").click()
+    page.locator("#waiting").get_by_role("button", name="Approve").click()
+    expect(said(page).last).to_have_text("Moved.")
+    expect(chat.get_by_role("button", name="Approve")).to_have_count(0)
+    assert plan.read_text() == "keep\nMonday\n"
+
+
+def test_an_earlier_conversation_opens_from_its_end_and_can_be_erased(bench, host):
+    model = plugbay.ScriptedModel(*(f"reply {number}" for number in range(60)))
+    earlier = plugbay.Conversation(host, model=model)
+    for number in range(60):
+        earlier.send(f"message {number}")
+    page = bench.open()
+    page.get_by_label("Conversations").select_option(label="message 0")
+    expect(said(page)).to_have_count(100)
+    expect(said(page).last).to_be_in_viewport()
+    page.get_by_role("button", name="Show earlier").click()
+    expect(said(page).first).to_have_text("message 0")
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.get_by_role("button", name="Erase").click()
+    expect(said(page)).to_have_count(0)
+    assert plugbay.Conversation.all(host) == []
+
+
+def test_with_no_model_it_says_how_to_set_one_and_keeps_the_message(bench, monkeypatch):
+    monkeypatch.delenv("PLUGBAY_MODEL", raising=False)
+    bench.restart(model=None)
+    say(page := bench.open(), "Hello")
+    expect(page.locator("#chat").get_by_role("alert")).to_contain_text("model_unavailable")
+    expect(page.get_by_label("Message")).to_have_value("Hello")
+    page.get_by_label("Chat track").select_option("cloud")
+    expect(page.get_by_text("You are not signed in")).to_be_visible()
