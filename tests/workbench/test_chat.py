@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 
 import plugbay
 from model_endpoint import Endpoint, Say
-from support import eventually, marker
+from plugbay.server.running import serving
+from support import FIXTURES, eventually, marker
 
 SLOW = """
     def slow(call: Call) -> str:
@@ -127,3 +128,43 @@ def test_with_no_model_it_says_how_to_set_one_and_keeps_the_message(bench, monke
     expect(page.get_by_label("Message")).to_have_value("Hello")
     page.get_by_label("Chat track").select_option("cloud")
     expect(page.get_by_text("You are not signed in")).to_be_visible()
+
+
+@pytest.fixture
+def server(bench, host, tmp_path):
+    """A real server, with the bench's model, to which the host is signed in."""
+    with serving(tmp_path, {"scripted": bench.model}) as server:
+        plugbay.SignIn(server.url, server.token("tester", balance=10**6)).keep(host)
+        yield server
+
+
+def test_a_chat_on_the_cloud_track_runs_its_tools_here(bench, host, install, server, tmp_path):
+    source = "def size(call: Call) -> int:\n    return call.documents[0].path.stat().st_size"
+    install(source, tools={"size": {"risk": "high"}})
+    bench.script(("plugbay__call", {"tool": "pkg/size", "documents": ["a.txt"]}), "Three bytes.")
+    (tmp_path / "a.txt").write_text("abc")
+    chat = (page := bench.open()).locator("#chat")
+    expect(chat).to_contain_text("on this machine")
+    page.get_by_label("Chat track").select_option("cloud")
+    expect(chat).to_contain_text("on the server")
+    chat.locator("input[type=file]").set_input_files(tmp_path / "a.txt")
+    say(page, "How long?")
+    expect(chat.get_by_role("button", name="Approve")).to_be_visible()
+    page.reload()
+    chat.get_by_role("button", name="Approve").click()
+    expect(said(page).last).to_have_text("Three bytes.")
+    expect(chat.locator(".call .badge")).to_have_text("completed")
+    assert [(each.track, each.value) for each in host.journal.export()] == [("cloud", 3)]
+    assert plugbay.Conversation.all(host) == []
+    assert len(plugbay.CloudConversation.all(host)) == 1
+
+
+def test_a_call_that_a_server_relayed_is_answered_through_it(host, server, ask):
+    host.install(FIXTURES / "pending-view")
+    with plugbay.Cloud(host) as cloud:
+        with plugbay.Device(host):
+            asked = cloud.call("pending-view/review", records=[{"employee": "7", "amount": 1}])
+        place = {"track": "cloud", "call_id": asked.id, "step": asked.step}
+        assert ask("answer", **place, answer="{}")["code"] == "invalid_answer"
+        answered = ask("answer", **place, answer='{"action": "approve", "rows": [0]}')
+        assert answered["status"] == cloud.receipt(asked.id).status == "completed"

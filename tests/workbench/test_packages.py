@@ -54,11 +54,16 @@ def test_the_form_sends_exactly_what_was_typed(bench, host, install):
     page.get_by_label("Type of maybe").select_option(label="null")
     press(page, "Add to tags")
     page.keyboard.type("true")
+    page.get_by_label("Send name").nth(1).check()
     field(page, "name").first.fill("first")
     page.keyboard.press("Enter")
     expect(page.get_by_role("group", name="Result")).to_contain_text(f'"big": {BIG}')
     expected = {"code": "007", "big": BIG, "ratio": 2.0, "blank": "", "flag": False, "pick": BIG}
-    expected |= {"maybe": None, "tags": ["true"], "constructor": {"name": "first"}}
+    expected |= {
+        "maybe": None,
+        "tags": ["true"],
+        "constructor": {"name": "first", "next": {"name": ""}},
+    }
     [receipt] = host.journal.export()
     assert json.dumps(receipt.value) == json.dumps(expected | {"free": {"a": [1.0]}})
 
@@ -87,7 +92,7 @@ def test_records_come_from_a_file_and_documents_download(bench, install, tmp_pat
 
     sheet.write_text("id,hours\n" + "".join(f"{n:03},{n}\n" for n in range(120)))
     (tmp_path / "in.html").write_text("<script>document.title = 'ran'</script>")
-    page.get_by_label("Records", exact=True).set_input_files([])
+    press(page, "Clear")
     page.get_by_label("Records", exact=True).set_input_files(sheet)
     page.get_by_label("Documents").set_input_files(tmp_path / "in.html")
     press(page, "Call")

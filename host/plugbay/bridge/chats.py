@@ -15,9 +15,9 @@ class Chats:
     def __init__(self, host: Host) -> None:
         self._host = host
 
-        # So that a run does not read its whole history again.
+        # So that a run does not read its whole history again. A sign-in changes the epoch.
         @functools.lru_cache(_KEPT)
-        def opened(track: str, id: str, /, **options: Any) -> Any:
+        def opened(track: str, epoch: int, id: str, /, **options: Any) -> Any:
             return _kind(track)(host, id, **options)
 
         self._opened = opened
@@ -29,7 +29,8 @@ class Chats:
         options = {name: params.pop(name) for name in _OPTIONS if name in params}
         if "only" in options:
             options["only"] = tuple(options["only"])
-        conversation = self._opened(track, params.pop("conversation"), **options)
+        epoch = self._host.epoch(account=options.get("account", "default"))
+        conversation = self._opened(track, epoch, params.pop("conversation"), **options)
         if emit:
             params["on_event"] = lambda event: emit("chat", event.to_json())
         member = getattr(conversation, verb)

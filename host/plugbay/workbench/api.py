@@ -9,7 +9,19 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from plugbay import Desk, Host, Methods, Model, PlugbayError, SignIn, Validator, read_records
+from plugbay import (
+    Cloud,
+    Desk,
+    Device,
+    Host,
+    Methods,
+    Model,
+    PlugbayError,
+    Receipt,
+    SignIn,
+    Validator,
+    read_records,
+)
 from plugbay.bridge import messages
 from plugbay.bridge.messages import Emit, Send
 from plugbay.text import visible
@@ -119,14 +131,16 @@ class Api:
     def _answer(self, emit: Emit, track: str, call_id: str, **answer: Any) -> Any:
         """If a chat waits for the call, the chat goes on. A refused answer is an error."""
         call = {"track": track, "call_id": call_id}
-        conversation = self._receipts.find(**call).request.conversation
-        if conversation and self._talks.waits_for(track, conversation, call_id):
-            self._talks.run("answer", track, conversation, call_id=call_id, **answer)
-            return self._receipts.show(**call)
-        receipt = self._bridge.perform("answer", call | answer | {"events": True}, emit)
-        if not receipt.request.digest:
-            receipt.result()
-        return self._receipts.outline(receipt)
+        request = self._receipts.find(**call).request
+        if request.conversation and self._talks.waits_for(track, request.conversation, call_id):
+            self._talks.run("answer", track, request.conversation, call_id=call_id, **answer)
+        elif request.relay:  # Only the server that asked for it can have it answered.
+            device = Device.as_before(self._host, "default", lambda _: None)
+            with device, Cloud(self._host) as cloud:
+                _raise_refusal(cloud.answer(call_id, **answer))
+        else:
+            _raise_refusal(self._bridge.perform("answer", call | answer | {"events": True}, emit))
+        return self._receipts.show(**call)
 
     def _send(self, uploads: Sequence[str] = (), **params: Any) -> None:
         self._talks.run("send", files=[*map(self.uploads.document, uploads)], **params)
@@ -146,6 +160,11 @@ class ApiTab:
 
     def close(self) -> None:
         self._api.tabs.discard(self._send)
+
+
+def _raise_refusal(answered: Receipt) -> None:
+    if not answered.request.digest:
+        answered.result()
 
 
 def _uploads(method: str, params: dict[str, Any]) -> list[str]:

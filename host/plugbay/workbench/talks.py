@@ -15,6 +15,7 @@ from plugbay_abi.limits import MIB
 
 ITEMS = 100
 
+_STOPPING_S = 5
 _TEXT_CHARS, _BRIEF_CHARS = MIB // 8, 400
 _Item = dict[str, Any]
 
@@ -26,6 +27,7 @@ class _Talk:
         self.where = where
         self.items = items
         self.lock = threading.RLock()
+        self.ended = threading.Event()
         self._tell = tell
         self._streaming: int | None = None
 
@@ -90,7 +92,8 @@ class Talks:
         where = {"track": track, "conversation": conversation}
         talk, turn = self._begin(where, given), None
         own = {"files": files} if files else {}
-        own |= {"model": self._model} if self._model and track == "local" else {}
+        if self._model and (track == "local" or str(self._model).startswith("gateway:")):
+            own["model"] = self._model
         try:
             params = where | given | {"events": True}
             turn = self._bridge.perform(f"chat.{verb}", params, talk.hear, **own)
@@ -115,10 +118,10 @@ class Talks:
         return False
 
     def close(self) -> None:
-        """A run on the cloud track is the server's, and waits there for this machine."""
         for talk in list(self._running.values()):
-            if talk.where["track"] == "local":
+            with contextlib.suppress(PlugbayError):  # A server may be out of reach.
                 self._bridge.request("chat.stop", dict(talk.where))
+                talk.ended.wait(_STOPPING_S)  # So that its end is committed.
 
     def _begin(self, where: dict[str, str], given: dict[str, Any]) -> _Talk:
         talk = _Talk(where, self._items(where), self._tell)
@@ -140,6 +143,7 @@ class Talks:
         finally:
             with self._lock:
                 del self._running[talk.where["track"], talk.where["conversation"]]
+                talk.ended.set()
                 talk.show(self._tell, ITEMS, error=error, unsent=turn.unsent if turn else [])
 
     def _messages(self, where: dict[str, str]) -> list[Message]:

@@ -60,7 +60,7 @@ export async function keepFresh(refresh) {
 }
 
 /** The browser streams the file from disk. Gives the key by which one request can use it. */
-export function upload(file, onProgress) {
+export function upload(file, { onProgress, signal }) {
   return new Promise((resolve, reject) => {
     if (file.size > 4 * 1024 ** 3) {
       return reject({ code: "too_large", message: `${file.name} is over 4 GiB.` });
@@ -70,7 +70,7 @@ export function upload(file, onProgress) {
     request.setRequestHeader("Authorization", `Bearer ${token()}`);
     request.responseType = "json";
     request.upload.onprogress = ({ loaded, total }) =>
-      onProgress?.({ done: loaded, total, message: `Uploading ${file.name}` });
+      onProgress({ done: loaded, total, message: `Uploading ${file.name}` });
     request.onerror = () =>
       reject({
         message: `${file.name} was not uploaded.`,
@@ -80,13 +80,15 @@ export function upload(file, onProgress) {
       request.response?.upload
         ? resolve(request.response.upload)
         : reject(request.response ?? LOST);
+    request.onabort = () => reject({ message: "The upload was cancelled." });
+    signal?.addEventListener("abort", () => request.abort());
     request.send(file);
   });
 }
 
-export async function uploadAll(files, onProgress) {
+export async function uploadAll(files, watching) {
   const keys = [];
-  for (const file of files) keys.push(await upload(file, onProgress));
+  for (const file of files) keys.push(await upload(file, watching));
   return keys;
 }
 

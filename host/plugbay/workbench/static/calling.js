@@ -9,24 +9,36 @@ import { progressBar } from "./progress.js";
 import { receiptPanel } from "./receipt.js";
 
 const RISKS = { high: "pending", medium: "running", low: "cancelled" };
+const TRACKS = ["local", "cloud"].map((name) => [name, `${name} track`]);
 const TABLES = ".csv,.tsv,.xlsx,.json,.jsonl,.txt";
 
 export const riskBadge = (tool) => badge(`${tool.risk} risk`, RISKS[tool.risk]);
 
 export function toolPanel(tool) {
   const fields = editor(tool.input ?? true, "Arguments");
-  const [table, documents] = [
-    recordsField(tool.records),
-    h("input", { type: "file", multiple: true }),
-  ];
-  async function prepare(onProgress) {
+  const table = recordsField(tool.records);
+  const documents = h("input", { type: "file", multiple: true });
+  async function prepare(watching) {
     const params = { tool: tool.ref, arguments: fields.read() };
-    const records_file = await table.upload(onProgress);
-    return { ...params, records_file, uploads: await uploadAll(documents.files, onProgress) };
+    const records_file = await table.upload(watching);
+    return { ...params, records_file, uploads: await uploadAll(documents.files, watching) };
   }
-  const files = h("div.columns", table.element, labelled("Documents", documents));
+  const files = h("div.columns", table.element, fileField("Documents", documents));
   const more = tool.records ? files : folded("Records and documents", () => files);
   return runner("call", "Call", prepare, [fields.element, more]);
+}
+
+function fileField(label, input, help) {
+  const element = labelled(label, input, help);
+  const clear = button("Clear", reset, "pb-quiet", { hidden: true });
+  function reset() {
+    [input.value, clear.hidden] = ["", true];
+    input.focus();
+  }
+  input.addEventListener("change", () => (clear.hidden = !input.files.length));
+  input.classList.add("grow");
+  element.firstChild.after(h("div.row", input, clear));
+  return element;
 }
 
 function recordsField(schema) {
@@ -50,11 +62,11 @@ function recordsField(schema) {
   const help = `CSV, TSV, xlsx or JSON${columns && `, with ${columns}`}`;
   const reading = folded("How to read it", () => h("div.columns.small", controls));
   return {
-    element: h("div.stack", labelled("Records", file, help), reading),
-    async upload(onProgress) {
+    element: h("div.stack", fileField("Records", file, help), reading),
+    async upload(watching) {
       if (!file.files.length) return undefined;
       const chosen = Object.entries(options).map(([name, { value }]) => [name, value || undefined]);
-      return { upload: await upload(file.files[0], onProgress), ...Object.fromEntries(chosen) };
+      return { upload: await upload(file.files[0], watching), ...Object.fromEntries(chosen) };
     },
   };
 }
@@ -84,12 +96,12 @@ function scriptRunner(skill, scripts) {
     h("textarea.code", { rows: 1 }),
     h("input", { type: "file", multiple: true }),
   ];
-  const prepare = async (onProgress) => ({
+  const prepare = async (watching) => ({
     skill: skill.ref,
     script: script.value,
     args: JSON.parse(args.read()),
     stdin: base64(stdin.value),
-    uploads: await uploadAll(files.files, onProgress),
+    uploads: await uploadAll(files.files, watching),
   });
   return runner("run", "Run", prepare, [
     labelled("Script", script),
@@ -100,7 +112,7 @@ function scriptRunner(skill, scripts) {
       args.element,
       h("p.help", "One to a box. No shell reads them."),
     ),
-    labelled("Files", files, "Copies of them are in its working folder."),
+    fileField("Files", files, "Copies of them are in its working folder."),
     labelled("Stdin", stdin),
   ]);
 }
@@ -108,19 +120,25 @@ function scriptRunner(skill, scripts) {
 const base64 = (text) =>
   btoa(Array.from(new TextEncoder().encode(text), (byte) => String.fromCharCode(byte)).join(""));
 
+/** The host cannot cancel a call while it still reads its files, so this asks until it can. */
+function cancellable(method, params, onEvent, signal) {
+  const where = { track: params.track, call_id: crypto.randomUUID() };
+  let asking;
+  const cancel = () => ask("cancel", where).catch(() => {});
+  signal.addEventListener("abort", () => {
+    asking = setInterval(cancel, 200);
+    cancel();
+  });
+  return ask(method, { ...params, ...where }, onEvent).finally(() => clearInterval(asking));
+}
+
 /** A form with its Call and Cancel buttons, then the progress, then the receipt. */
 function runner(method, label, prepare, fields) {
   const [trouble, result, progress] = [h("div"), h("div"), progressBar()];
-  const track = select(
-    [
-      ["local", "local track"],
-      ["cloud", "cloud track"],
-    ],
-    { "aria-label": "Track" },
-  );
+  const track = select(TRACKS, { "aria-label": "Track" });
   const submit = h("button.pb-button.pb-primary", label);
-  const cancel = button("Cancel", () => ask("cancel", where).catch(() => {}), "", { hidden: true });
-  let where;
+  const cancel = button("Cancel", () => stopping.abort(), "", { hidden: true });
+  let stopping;
 
   async function perform() {
     const output = h("pre", { hidden: true });
@@ -129,13 +147,14 @@ function runner(method, label, prepare, fields) {
       output.hidden = false;
       output.append(event.text);
     }
-    where = { call_id: crypto.randomUUID(), track: track.value };
-    const params = await prepare(progress.show);
+    [stopping, cancel.hidden] = [new AbortController(), false];
+    const params = await prepare({ onProgress: progress.show, signal: stopping.signal });
     fill(result, output);
     progress.show({});
-    cancel.hidden = false;
     const receipt = receiptPanel();
-    receipt.show(await ask(method, { ...params, ...where }, hear));
+    receipt.show(
+      await cancellable(method, { ...params, track: track.value }, hear, stopping.signal),
+    );
     fill(result, h("div.card", receipt.element)).scrollIntoView({ block: "nearest" });
   }
 

@@ -62,7 +62,9 @@ export function chatPanel(element) {
         hasSteered = true;
         if (await ask("talk.steer", params)) return;
       }
-      const uploads = await uploadAll(draft.files, progress.show).finally(progress.hide);
+      const uploads = await uploadAll(draft.files, { onProgress: progress.show }).finally(
+        progress.hide,
+      );
       isSent = true;
       await ask("talk.send", { ...params, uploads });
     } catch (error) {
@@ -110,10 +112,11 @@ function welcome(track, { model, server }) {
 }
 
 /** How the last run ended, and a way on if the model has not had the last word. */
-function ending({ items, is_running, error }, resume) {
+function ending({ track, items, is_running, error }, resume) {
   if (is_running)
     return h("p.working", { "aria-label": "The model is working" }, h("i"), h("i"), h("i"));
-  const isWaiting = items.some((item) => item.state === "pending");
+  // On the cloud track an approver may have answered elsewhere, which only going on can show.
+  const isWaiting = track === "local" && items.some((item) => item.state === "pending");
   const isUnfinished = items.length > 0 && items.at(-1).kind !== "assistant" && !isWaiting;
   return [
     error && (error.code === "stopped" ? h("p.said.note", "Stopped.") : problem(error)),

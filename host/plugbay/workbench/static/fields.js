@@ -14,7 +14,8 @@ const indented = (lines) => `\n  ${lines.join(",\n").replaceAll("\n", "\n  ")}\n
 /** `place` has the `root` schema, the `path` to here, and a `budget` of controls still to spend. */
 export function control(given, place) {
   const schema = resolved(given, place.root);
-  if (place.budget.left-- <= 0 || place.path.length > DEEPEST) return rawJson(schema, place);
+  const size = Math.max(schema.enum?.length ?? 0, Object.keys(schema.properties ?? {}).length);
+  if (place.budget.left-- <= size || place.path.length > DEEPEST) return rawJson(schema, place);
   if ("const" in schema || Array.isArray(schema.enum)) {
     return choice("const" in schema ? [schema.const] : schema.enum);
   }
@@ -56,7 +57,8 @@ function refuse(input, place, what) {
 }
 
 function choice(values) {
-  const shown = values.map((v) => (values.every((e) => typeof e === "string") && v) || json(v));
+  const areWords = values.every((value) => typeof value === "string" && /^\S+( \S+)*$/.test(value));
+  const shown = areWords ? values : values.map(json);
   const element = select([["", "—"], ...values.map((value, at) => [json(value), shown[at]])]);
   return { element, input: element, read: () => element.value || undefined };
 }
@@ -160,11 +162,10 @@ function member(name, schema, isRequired, place) {
   const inner = control(schema, place);
   const id = newId();
   inner.input?.setAttribute("id", id);
-  const isEmpty = () => isBlank(inner);
   const needsBox = !isRequired && !(inner.input && !inner.isEmpty);
   const box = needsBox && h("input", { type: "checkbox", "aria-label": `Send ${name}` });
   for (const event of box ? ["input", "change"] : []) {
-    inner.element.addEventListener(event, () => (box.checked = !isEmpty()));
+    inner.element.addEventListener(event, () => (box.checked = !isBlank(inner)));
   }
   const head = h(
     "div.row",
@@ -179,7 +180,7 @@ function member(name, schema, isRequired, place) {
   const group = inner.input ? {} : { role: "group", "aria-label": name };
   const help = helpFor(schema);
   const element = h("div.field", group, head, inner.element, help && h("p.help", help));
-  return { element, read, isEmpty };
+  return { element, read, isEmpty: () => (box ? !box.checked : isBlank(inner)) };
 }
 
 function helpFor(schema) {

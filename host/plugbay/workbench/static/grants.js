@@ -17,7 +17,9 @@ export function grantsPanel(onChange) {
     await ask(method, params);
     await onChange();
   });
+  let drawn;
   function show({ ref, name, asks, granted, unattended }) {
+    if (drawn === (drawn = `${granted} ${unattended}`)) return; // Keep a secret that is half typed.
     const rows = [...new Set([...asks, ...granted])].map((grant) => {
       const [kind, value] = grant.split("=");
       const isHeld = granted.includes(grant);

@@ -31,7 +31,7 @@ export function journalView(element) {
     list.show(page.calls);
     offer(
       filters.package,
-      page.calls.map((call) => call.tool.split("/")[0]),
+      page.calls.map((call) => call.tool.slice(0, Math.max(call.tool.indexOf("/"), 0))),
     );
     const isFiltered = chosen.some(([, value]) => value);
     fill(notice, !page.calls.length && empty(isFiltered ? "No call matches" : "No calls yet"));

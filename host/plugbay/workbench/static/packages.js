@@ -28,9 +28,11 @@ export function packagesView(element) {
   }
 
   fill(element, h("div.split", list, detail));
+  const reload = () => refresh().catch((error) => fill(detail, problem(error)));
+  addEventListener("focus", () => element.hidden || reload()); // As after an install in a terminal.
   return (parts) => {
     route = parts;
-    refresh().catch((error) => fill(detail, problem(error)));
+    reload();
   };
 }
 

@@ -26,6 +26,9 @@ const views = {
 const chat = chatPanel(byId("chat"));
 let isConnected = false;
 
+/** Unlike decodeURIComponent, this does not throw on a stray %. */
+const decoded = (part) => new URLSearchParams(`=${part}`).get("");
+
 function route() {
   takeToken();
   const [asked, ...rest] = location.hash.slice(1).split("/");
@@ -34,7 +37,7 @@ function route() {
   for (const link of document.querySelectorAll(".pb-bar a")) {
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   }
-  if (isConnected) views[name](rest.map(decodeURIComponent));
+  if (isConnected) views[name](rest.map(decoded));
 }
 
 function showChat(isShown) {
