@@ -8,9 +8,10 @@ import pytest
 
 import plugbay
 from plugbay import Ask, Deny, Package, ProviderTool, Runtime, Tool, hookimpl, hooks
+from plugbay.dispatch import provided
 from plugbay_plugins import builtin
 from plugbay_plugins.linux.backend import LinuxSandbox
-from support import ROOT, ending, marker
+from support import ROOT, ending, eventually, marker
 
 TOUCH = "def touch(n: int = 0):\n    open(os.environ['PLUGIN_DATA'] + '/ran', 'w').close()"
 
@@ -47,6 +48,46 @@ def test_plugbay_tools(open_host):
     assert ending(host.call("ops/slow", timeout=0.01)) == ("unknown", "timeout")
     release.set()
     assert "ops/echo" in [tool["name"] for tool in host.call("plugbay/tools").result()]
+
+
+def test_a_stoppable_tool_reports_progress_and_says_what_it_did(open_host, monkeypatch):
+    release = threading.Event()
+
+    def count(request, control):
+        control.progress(1, 2, "one")
+        error = eventually(control.stopping)
+        if request.arguments:
+            release.wait()
+        return plugbay.Settled(plugbay.Status.PARTIAL, {"n": 1}, error, ("one",), ("two",))
+
+    tools = [ProviderTool(Tool("ops/count"), count, stoppable=True)]
+    host = open_host(providers=[provider(plugbay_tools=lambda: tools)])
+    receipt = host.call("ops/count", on_progress=lambda report: host.stop())
+    assert ending(receipt) == ("partial", "stopped")
+    assert (receipt.value, receipt.done, receipt.undone) == ({"n": 1}, ["one"], ["two"])
+    assert receipt.progress == [plugbay.Progress(1, 2, "one")]
+    assert host.receipt(receipt.id) == receipt
+    monkeypatch.setattr(provided, "GRACE_S", 0.01)
+    assert ending(host.call("ops/count", {"hang": True}, timeout=0.01)) == ("unknown", "timeout")
+    release.set()
+
+
+def test_plugbay_opened(open_host):
+    met = []
+    host = open_host(providers=[provider(plugbay_opened=lambda host: met.append(host.tools()))])
+    assert met == [host.tools()]
+
+
+def test_plugbay_apps(open_host, tmp_path):
+    size = plugbay.Action({"type": "object"}, lambda resource, given: {"n": len(resource.items)})
+    mine = provider(plugbay_apps=lambda: [plugbay.App("bin", "Bin", "bin", tmp_path, size)])
+    assert not {"bin/read", "note/read"} & open_host(providers=[mine]).tools().keys()
+    desk = plugbay.Desk()
+    host = open_host(providers=[mine, desk])
+    assert host.call("bin/create", {"title": "Mine"}).value["n"] == 0
+    assert desk.assets()["apps/bin"] == tmp_path and "note/read" in host.tools()
+    with pytest.raises(plugbay.PlugbayError, match="serves one host"):
+        open_host(providers=[desk])
 
 
 def test_plugbay_read_package(open_host, tmp_path):

@@ -13,11 +13,13 @@ if sys.platform == "win32":
 from plugbay.calls import (
     CallError,
     CallFailed,
+    Control,
     Document,
     Plan,
     Progress,
     Receipt,
     Request,
+    Settled,
     Status,
     View,
 )
@@ -51,8 +53,10 @@ if TYPE_CHECKING:
     from plugbay.cloud.device import Device
     from plugbay.cloud.sign_in import SignIn
     from plugbay.conformance.relayed import relayed_host
+    from plugbay.desk.apps import Action, App, Cue, Operation, Writer
     from plugbay.desk.desk import Desk
     from plugbay.doctor import examine
+    from plugbay.journal.edits import Edit, Put, Resource
     from plugbay.loop.async_conversation import AsyncConversation
     from plugbay.loop.conversation import Conversation
     from plugbay.loop.events import Event, Turn
@@ -90,6 +94,14 @@ _LAZY = {
     "BridgeClient": "plugbay.bridge.client",
     "Methods": "plugbay.bridge.methods",
     "command_line": "plugbay.cli",
+    "Action": "plugbay.desk.apps",
+    "App": "plugbay.desk.apps",
+    "Cue": "plugbay.desk.apps",
+    "Operation": "plugbay.desk.apps",
+    "Writer": "plugbay.desk.apps",
+    "Edit": "plugbay.journal.edits",
+    "Put": "plugbay.journal.edits",
+    "Resource": "plugbay.journal.edits",
     "Desk": "plugbay.desk.desk",
     "Cloud": "plugbay.cloud.client",
     "CloudConversation": "plugbay.cloud.conversation",
@@ -103,6 +115,8 @@ _LAZY = {
 }
 
 __all__ = [
+    "Action",
+    "App",
     "Ask",
     "AsyncConversation",
     "AsyncHost",
@@ -112,11 +126,14 @@ __all__ = [
     "Cloud",
     "CloudConversation",
     "Confinement",
+    "Control",
     "Conversation",
+    "Cue",
     "Deny",
     "Desk",
     "Device",
     "Document",
+    "Edit",
     "Ending",
     "Event",
     "FileGrant",
@@ -135,6 +152,7 @@ __all__ = [
     "ModelError",
     "ModelTool",
     "Network",
+    "Operation",
     "Package",
     "PackageError",
     "Permissions",
@@ -143,10 +161,12 @@ __all__ = [
     "Progress",
     "Prompt",
     "ProviderTool",
+    "Put",
     "Receipt",
     "RecordsError",
     "Reply",
     "Request",
+    "Resource",
     "Runtime",
     "Sandbox",
     "SandboxError",
@@ -154,6 +174,7 @@ __all__ = [
     "SchemaError",
     "ScriptedModel",
     "Server",
+    "Settled",
     "SignIn",
     "Skill",
     "Status",
@@ -163,6 +184,7 @@ __all__ = [
     "Usage",
     "Validator",
     "View",
+    "Writer",
     "command_line",
     "csv_layout",
     "estimate_tokens",

@@ -111,10 +111,34 @@ class Document:
 
 
 class Plan(NamedTuple):
-    """What a call is about to do: `preview` for the person, and any JSON `state` for the tool."""
+    """What a call is about to do: `preview` for the person, and any JSON `state` for the tool.
+
+    A call that only `suggests` a change, for a person to accept later, is `medium` and not `high`.
+    """
 
     preview: str = ""
     state: Any = None
+    suggests: bool = False
+
+
+class Control(Protocol):
+    """What a provider's `stoppable` tool has of its running call."""
+
+    def progress(self, done: float, total: float | None = None, message: str = "") -> None: ...
+
+    def stopping(self) -> CallError | None:
+        """Why it should end now: a Stop, a cancel or the timeout."""
+
+
+@dataclass(frozen=True)
+class Settled:
+    """A provider tool's own account of how its call ended."""
+
+    status: Status
+    value: Any = None
+    error: CallError | None = None
+    done: tuple[str, ...] = ()
+    undone: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from plugbay.packages.model import Package, ProviderTool, Runtime
 from plugbay.sandbox import Sandbox
 
 if TYPE_CHECKING:
+    from plugbay.desk.apps import App
     from plugbay.host import Host
     from plugbay.models import Model
 
@@ -90,6 +91,17 @@ def plugbay_host_under_test(name: str, folder: Path) -> HostUnderTest | None:
 @_hookspec(firstresult=True)
 def plugbay_model(name: str, host: "Host | None", account: str) -> "Model | None":
     """Open the model that a name such as `openai:NAME` means. On a server there is no host."""
+
+
+@_hookspec
+def plugbay_opened(host: "Host") -> None:
+    """Meet a host once it is open, before its first call."""
+
+
+@_hookspec
+def plugbay_apps(host: "Host") -> "Iterable[App]":
+    """Offer workbench apps. Only a host with a `Desk` asks."""
+    raise NotImplementedError
 
 
 def _check_marked(provider: object) -> None:

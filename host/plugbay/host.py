@@ -87,6 +87,11 @@ class Host:
         self.secrets = self._core.secrets
         self.files = FileGrants(opened)
         self.publishers = self._core.publishers
+        try:
+            hooks.plugbay_opened(host=self)
+        except BaseException:
+            self.close()
+            raise
 
     @property
     def key_path(self) -> Path | None:

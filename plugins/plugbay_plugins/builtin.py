@@ -112,6 +112,18 @@ def plugbay_model(name: str, host: Host | None, account: str) -> "plugbay.Model 
 
 
 @hookimpl
+def plugbay_opened(host: Host) -> None:
+    _calls.debug("opened %s", host.home)
+
+
+@hookimpl
+def plugbay_apps(host: Host) -> "list[plugbay.App]":
+    from plugbay_plugins import apps
+
+    return apps.offer(host)
+
+
+@hookimpl
 def plugbay_before_call(request: Request) -> Ask | None:
     return Ask(f"{request.tool} is a high-risk tool") if request.risk == "high" else None
 

@@ -265,6 +265,8 @@ def _planned(plan: Callable[[Request], Plan], request: Request) -> Plan:
 
 def _freeze_plan(call: Call, plan: Plan) -> None:
     call.request = call.request._replace(frozen_plan=values.dump(list(plan)))
+    if plan.suggests and call.request.risk == "high":
+        call.request = call.request._replace(risk="medium")
 
 
 def call_digest(package_digest: str, inputs_digest: bytes) -> str:

@@ -23,7 +23,18 @@ HOME = """
         kind TEXT NOT NULL, owner BLOB NOT NULL, name BLOB NOT NULL, sealed BLOB NOT NULL,
         UNIQUE (kind, owner, name)
     );
-    CREATE TABLE fences (name BLOB PRIMARY KEY, generation INTEGER NOT NULL) WITHOUT ROWID
+    CREATE TABLE fences (name BLOB PRIMARY KEY, generation INTEGER NOT NULL) WITHOUT ROWID;
+    CREATE TABLE resources (
+        key BLOB PRIMARY KEY, account TEXT NOT NULL, revision INTEGER NOT NULL, label BLOB NOT NULL
+    );
+    CREATE TABLE snapshots (resource BLOB PRIMARY KEY, revision INTEGER NOT NULL, sealed BLOB);
+    CREATE TABLE changes (
+        resource BLOB NOT NULL, revision INTEGER NOT NULL, at INTEGER NOT NULL,
+        run BLOB,  -- the call that made it or whose work it reverts, as a keyed digest
+        sealed BLOB NOT NULL,
+        PRIMARY KEY (resource, revision)
+    );
+    CREATE INDEX ledger ON changes (run) WHERE run IS NOT NULL
 """
 
 # A query must repeat this term for SQLite to use the index that leaves out the common rows.

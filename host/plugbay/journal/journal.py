@@ -104,7 +104,9 @@ class Journal:
             talks = "SELECT min(account), conversation FROM transcripts GROUP BY conversation"
             for account, key in database.query(talks):
                 problems += self._problems(track, str(account), transcripts.check, key)
-        return Verification(count, problems)
+        from plugbay.journal import resources
+
+        return Verification(count, problems + resources.verify(self._home))
 
     def prune(
         self,
@@ -114,7 +116,7 @@ class Journal:
         account: str | None = "default",
         on_progress: Callable[[int], None] | None = None,
     ) -> int:
-        """Erase finished calls, and conversations, of before `before`. Call ids stay used."""
+        """Erase the calls, conversations and apps' history of before `before`. Ids stay used."""
         if not isinstance(before, datetime):
             raise PlugbayError("invalid_option", f"before must be a datetime, not {before!r:.60}")
         where = """at < ? AND status NOT IN ('running', 'pending', 'pruned')
@@ -132,6 +134,9 @@ class Journal:
                 self._home.tracks[name].shrink()
                 for owner in self._home.dead_owners(self._home.spools(name)):
                     spool.remove_leftovers(self._home, owner)
+            from plugbay.journal import resources
+
+            resources.prune(self._home, before, account)
         return count
 
     def _settle(self) -> None:

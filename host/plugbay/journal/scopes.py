@@ -13,7 +13,7 @@ class Scope:
         self.track = track
         self.account = account
         self.owner = home.owner
-        self.prefix = f"{track}:{account.replace('%', '%25').replace(':', '%3A')}:"
+        self.prefix = key_prefix(track, account)
         self.database = home.tracks[track]
         self.spools = home.spools(track)
         self.sealer = home.sealer(f"scope {self.prefix}")
@@ -32,6 +32,10 @@ class Scopes(dict[tuple[str, str], Scope]):
             self.clear()
         scope = self[key] = Scope(self._home, *key)
         return scope
+
+
+def key_prefix(track: str, account: str) -> str:
+    return f"{track}:{account.replace('%', '%25').replace(':', '%3A')}:"
 
 
 def check_track(track: str) -> None:

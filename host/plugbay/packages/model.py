@@ -83,12 +83,14 @@ class ProviderTool:
     """A trusted tool that runs in the host's process. Its `tool.name` is `provider/tool`.
 
     `plan` is called at admission, and must change nothing. Its result is frozen with the call.
+    `function` gets the `Request` and, if it is `stoppable`, a `Control`.
     """
 
     tool: Tool
-    function: Callable[[Request], Any]
+    function: Callable[..., Any]
     outside_effects: bool = True
     plan: Callable[[Request], Plan] | None = None
+    stoppable: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,81 @@
+"""Taking back a run, and deciding on a suggestion. Both read the stored changes."""
+
+from collections.abc import Sequence
+
+from plugbay.desk import rebasing
+from plugbay.desk.shelf import Shelf
+from plugbay.desk.space import Space
+from plugbay.desk.wording import SUGGESTIONS
+from plugbay.journal.edits import Change, Edit, Put, Resource, edit_from_json
+from plugbay_abi import ToolError
+
+
+def can_revert(shelf: Shelf, run: str) -> bool:
+    changes = shelf.stored.of_run(run)
+    return bool(changes) and not changes[-1].reverts
+
+
+def revert(space: Space, resource_id: str, run: str) -> Resource:
+    """All of it in one change, or none of it."""
+    space.settings.check()
+    shelf = space.shelf
+    with space.lease(resource_id, run):
+        while True:
+            own, now = shelf.stored.of_run(run), shelf.current(resource_id)
+            if not own or own[-1].reverts:
+                why = "was reverted already" if own else "changed nothing, or its history is pruned"
+                raise ToolError(f"that call {why}", code="not_revertible")
+            if space.unsaved(resource_id) == "dirty":
+                hint = "Finish or cancel that edit first."
+                raise ToolError("it has unsaved edits", code="unsaved_work", hint=hint)
+            edits = undoing(shelf, now, [change.revision for change in own])
+            waiting = (name for name, each in now.table(SUGGESTIONS).items() if each["run"] == run)
+            edits += [now.put(name, None, SUGGESTIONS) for name in waiting]
+            if saved := shelf.save(now, Change("user", "revert", tuple(edits), run, True)):
+                _tell_reverted(space, resource_id, run)
+                return saved
+
+
+def _tell_reverted(space: Space, resource_id: str, run: str) -> None:
+    window = space.windows.get(resource_id)
+    if window and window.presence and run.split(":", 2)[-1] == window.presence["run"]:
+        space.show(resource_id, window.presence | {"status": "reverted", "revertible": False})
+
+
+def undoing(shelf: Shelf, now: Resource, revisions: Sequence[int]) -> list[Edit]:
+    """The edits that take back these changes, unless that would overwrite a later one."""
+    changes = shelf.since(now, revisions[0] - 1)
+    if not changes:
+        raise ToolError("that part of its history is pruned", code="not_revertible")
+    own = set(revisions)
+    history = [
+        (edit, change.revision in own)
+        for change in changes
+        for edit in change.edits
+        if not (isinstance(edit, Put) and edit.table == SUGGESTIONS)
+    ]
+    try:
+        edits = rebasing.undo(history, now)
+        shelf.check(now, now.edited(edits), Change("user", "", tuple(edits)))
+    except (rebasing.Conflict, ToolError) as problem:
+        why = problem.message if isinstance(problem, ToolError) else f"{problem} has changed since"
+        hint = "Nothing was taken back, so that the later edit stays."
+        raise ToolError(why, code="revert_conflict", hint=hint) from None
+    return edits
+
+
+def accepting(shelf: Shelf, now: Resource, name: str) -> tuple[list[Edit], str]:
+    """A suggestion's edits as they apply now, and the run that they belong to."""
+    if not (suggestion := now.table(SUGGESTIONS).get(name)):
+        raise ToolError("that suggestion no longer waits", code="not_found")
+    since = shelf.since(now, suggestion["revision"])
+    try:
+        if since is None:
+            raise rebasing.Conflict("what it replaces")
+        edits = rebasing.rebased(list(map(edit_from_json, suggestion["edits"])), since, now)
+        shelf.check(now, now.edited(edits), Change("user", "", tuple(edits)))
+    except (rebasing.Conflict, ToolError) as problem:
+        why = problem.message if isinstance(problem, ToolError) else f"{problem} has changed"
+        hint = "Dismiss the suggestion, and ask for a new one."
+        raise ToolError(f"it is out of date: {why}", code="revision_conflict", hint=hint) from None
+    return [*edits, now.put(name, None, SUGGESTIONS)], suggestion["run"]

@@ -1,0 +1,113 @@
+"""The person's edits. They need no lease, and are saved once however often they are sent."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from plugbay.desk import ledger, rebasing
+from plugbay.desk.apps import Action, Cue
+from plugbay.desk.shelf import Shelf
+from plugbay.desk.space import Space
+from plugbay.desk.windows import Message, Viewer
+from plugbay.desk.wording import SUGGESTIONS
+from plugbay.journal.edits import Change, Edit, Put, Resource, Splice
+from plugbay.validation import Validator
+from plugbay.validation.shapes import closed
+from plugbay_abi import ToolError
+
+_NAMED = closed({"suggestion": {"type": "string"}})
+_UNDO = closed({"revision": {"type": "integer", "minimum": 1}})
+
+
+def edit_text(space: Space, viewer: Viewer, message: Message) -> Message:
+    """Text edits count from `base`. If that is not the last revision, the page moves them on."""
+    now = space.shelf.current(message["id"])
+    if now.seen.get(viewer.id, 0) >= message["seq"]:
+        return {}
+    if not space.apps[now.app].has_text:
+        raise ToolError(f"{now.id} has no text", code="invalid_arguments")
+    if now.revision != message["base"]:
+        return {"retry": True}
+    try:
+        edits = [
+            Splice(int(start), now.between(int(start), int(end)), new)
+            for start, end, new in reversed(message["splices"])
+        ]
+        change = Change("user", "type", tuple(edits), page=viewer.id, seq=message["seq"])
+        return {} if space.shelf.save(now, change) else {"retry": True}
+    except ValueError as error:
+        raise ToolError(str(error), code="invalid_arguments") from None
+
+
+def act(space: Space, viewer: Viewer, message: Message) -> Message:
+    """An action names what it changes, so it applies to the last revision, whatever that is."""
+    while (now := space.shelf.current(message["id"])).seen.get(viewer.id, 0) < message["seq"]:
+        results, run = _results(space.shelf, now, viewer, message)
+        edits = tuple(
+            each for each in results if not isinstance(each, Cue) and each.old != each.new
+        )
+        change = Change("user", message["action"], edits, run, page=viewer.id, seq=message["seq"])
+        if space.shelf.save(now, change):
+            for cue in (each for each in results if isinstance(each, Cue)):
+                viewer.send({"type": "cue", "id": now.id, "data": cue.data})
+    return {}
+
+
+def run_action(actions: Mapping[str, Action], name: str, now: Resource, arguments: Any) -> Any:
+    if name not in actions:
+        hint = f"It has: {', '.join(actions) or 'none'}."
+        raise ToolError(f"{now.app} has no {name[:80]!r}", code="unsupported_action", hint=hint)
+    check(actions[name].input, arguments)
+    return actions[name].run(now, arguments)
+
+
+def check(schema: dict[str, Any], value: Any) -> None:
+    if violation := _validator(orjson.dumps(schema)).violation(value):
+        raise ToolError(str(violation), code="invalid_arguments", hint=violation.hint)
+
+
+@functools.lru_cache(maxsize=512)
+def _validator(schema: bytes) -> Validator:
+    return Validator(orjson.loads(schema))
+
+
+def _results(
+    shelf: Shelf, now: Resource, viewer: Viewer, message: Message
+) -> tuple[list[Any], str | None]:
+    name, arguments = message["action"], message["arguments"]
+    if name in ("accept", "dismiss", "undo"):
+        check(_UNDO if name == "undo" else _NAMED, arguments)
+    if name == "accept":
+        return ledger.accepting(shelf, now, arguments["suggestion"])
+    if name == "dismiss":
+        return [now.put(arguments["suggestion"], None, SUGGESTIONS)], None
+    if name == "undo":
+        return _undoing(shelf, now, viewer, int(arguments["revision"])), None
+    actions = shelf.apps[now.app].actions
+    try:
+        return list(run_action(actions, name, now, arguments)), None
+    except ToolError as error:
+        if error.code != "not_found" or not (back := _removed(shelf, now, viewer, message["base"])):
+            raise
+    return [*back, *run_action(actions, name, now.edited(back), arguments)], None
+
+
+def _undoing(shelf: Shelf, now: Resource, viewer: Viewer, revision: int) -> list[Edit]:
+    changes = shelf.since(now, revision - 1)
+    if not changes or changes[0].page != viewer.id or changes[0].run:
+        raise ToolError("that is no edit of yours", code="not_revertible")
+    return ledger.undoing(shelf, now, [revision])
+
+
+def _removed(shelf: Shelf, now: Resource, viewer: Viewer, base: int) -> list[Edit]:
+    """The person edited what others had removed meanwhile. The person wins, so it comes back."""
+    others = (change for change in shelf.since(now, base) or () if change.page != viewer.id)
+    last = {
+        (edit.table, edit.id): edit
+        for edit in rebasing.edits_of(others)
+        if isinstance(edit, Put) and edit.table != SUGGESTIONS
+    }
+    gone = (put for put in last.values() if not put.new and put.id not in now.table(put.table))
+    return [put.inverse() for put in gone]

@@ -1,0 +1,241 @@
+"""A model's write as it runs: step by step, and always giving way to the person."""
+
+import itertools
+import logging
+import os
+from collections.abc import Sequence
+
+from plugbay.calls import CallError, Control, Request, Settled, Status
+from plugbay.desk import rebasing, wording
+from plugbay.desk.apps import Cue, Operation
+from plugbay.desk.pacing import Pacer
+from plugbay.desk.planning import Write, is_typing
+from plugbay.desk.presence import Presence
+from plugbay.desk.space import MOST_WINDOWS
+from plugbay.desk.windows import Lease
+from plugbay.errors import PlugbayError
+from plugbay.journal.edits import Change, Edit, Resource, Splice, to_json, units
+from plugbay_abi import ToolError
+
+QUIET_S, PATIENCE_S = 2.0, 15.0
+
+_LOOK_S = 0.05
+_SUGGEST = "suggest"
+_READ_AGAIN = "Read it again before you go on, and do not repeat what is done."
+
+
+class _Halt(Exception):
+    """The run was asked to end, or gave way. It is nobody's failure."""
+
+    def __init__(self, code: str, message: str) -> None:
+        self.error = CallError(code, message, _READ_AGAIN)
+
+
+class Run:
+    def __init__(self, write: Write, request: Request, control: Control, lease: Lease) -> None:
+        self._write = write
+        self._space = space = write.space
+        self._control = control
+        self._lease = lease
+        self._only_suggests = request.plan.suggests
+        self._pacer = Pacer(space, write.id, lease)
+        self._presence = Presence(space, write.id, request, control, len(write.operations))
+        self._began = self._resource = space.shelf.current(write.id)
+        self._controls = space.settings.controls_windows
+        self._mode = "backend"
+        self._applied = 0
+        self._typed = self._untyped = ""  # Of the operation in hand.
+        self._entities: list[str] = []
+        self._changed = False
+        self._suggested = 0
+
+    def apply(self) -> Settled:
+        try:
+            self._wake()
+            while self._applied < len(self._write.operations) and not self._suggested:
+                self._step(self._write.operations[self._applied])
+        except _Halt as halt:
+            return self._settle(Status.CANCELLED, halt.error)
+        except (ToolError, PlugbayError) as error:
+            return self._settle(Status.FAILED, CallError(error.code, error.message, error.hint))
+        except Exception as error:
+            logging.getLogger("plugbay").exception("the app %s failed", self._write.app.name)
+            problem = CallError("tool_error", f"{type(error).__name__}: {error}")
+            return self._settle(Status.FAILED, problem)
+        if self._applied + self._suggested < len(self._write.operations):
+            message = "the batch stopped at a suggestion, which waits for the person"
+            return self._settle(
+                Status.PARTIAL, CallError("suggestion_pending", message, _READ_AGAIN)
+            )
+        return self._settle(Status.COMPLETED, None)
+
+    @property
+    def _saved(self) -> bool:
+        return self._changed or bool(self._suggested)
+
+    def _wake(self) -> None:
+        space, resource_id = self._space, self._write.id
+        if space.settings.follows and resource_id in space.windows:
+            space.open(resource_id, focus=True)
+        if self._controls and space.is_shown(resource_id):
+            self._mode = "frontend"
+
+    def _step(self, operation: Operation) -> None:
+        """It may change nothing, and is then taken again from how things are by that time."""
+        self._check_stopped()
+        self._resource = self._space.shelf.current(self._write.id)
+        edits = self._write.tried([operation], self._resource)
+        entities = wording.entities(edits)
+        if operation.destructive and edits and self._must_suggest(entities):
+            self._suggest()
+        elif self._give_way(operation, () if is_typing(edits) else entities):
+            return
+        elif is_typing(edits) and not operation.destructive:
+            assert isinstance(edits[0], Splice)
+            self._type(operation, edits[0])
+        elif not edits or self._save(operation.label, edits):
+            self._applied += 1
+            if edits and self._applied < len(self._write.operations):
+                self._pacer.rest_after_operation(self._write.app.step_s)
+
+    def _type(self, operation: Operation, splice: Splice) -> None:
+        at, self._untyped = splice.at, splice.new
+        while True:
+            words = self._pacer.next_words(self._untyped)
+            if self._save(operation.label, [Splice(at, "", words)]):
+                self._typed, self._untyped = self._typed + words, self._untyped[len(words) :]
+                if not self._untyped:
+                    self._applied, self._typed = self._applied + 1, ""
+                    return
+                at += units(words)
+                self._pacer.rest_after_words()
+            elif not self._typed:
+                return
+            self._check_stopped()
+            self._give_way(operation, ())
+            at = self._follow(at)
+
+    def _follow(self, at: int) -> int:
+        """The anchor is the last character that the model typed."""
+        shelf, known = self._space.shelf, self._resource
+        self._resource = shelf.current(known.id)
+        changes = shelf.since(self._resource, known.revision)
+        for edit in rebasing.edits_of(changes or ()):
+            if isinstance(edit, Splice):
+                (_, at), is_gone = rebasing.follow((at - 1, at), edit)
+                changes = None if is_gone else changes
+        if changes is None:
+            raise _Halt("anchor_lost", "the place where the text was going has been changed")
+        return at
+
+    def _give_way(self, operation: Operation, entities: Sequence[str]) -> bool:
+        """Wait while the person is at work here. Returns whether it had to."""
+        clock, since = self._space.clock, None
+        while status := self._pause(entities):
+            since = clock.monotonic() if since is None else since
+            if clock.monotonic() - since >= PATIENCE_S:
+                raise _Halt("person_took_over", f"the person held the window for {PATIENCE_S:g} s")
+            self._presence.update(status, self._applied, operation.label)
+            clock.sleep(_LOOK_S)
+            self._check_stopped()
+        crowded = not self._pacer.animates() and self._pacer.crowded
+        self._presence.update("acting", self._applied, operation.label, crowded=crowded)
+        return since is not None
+
+    def _pause(self, entities: Sequence[str]) -> str | None:
+        space, window = self._space, self._space.windows.get(self._write.id)
+        if self._lease.paused:
+            return "paused"
+        is_active = window and space.clock.monotonic() - window.last_input < QUIET_S
+        is_hot = entities and space.unsaved(self._write.id, entities) == "hot"
+        return "pausedByUser" if is_active or is_hot else None
+
+    def _check_stopped(self) -> None:
+        if error := self._control.stopping():
+            raise _Halt(error.code, error.message)
+        if self._lease.stopped or self._space.closed:
+            raise _Halt("stopped", "the person stopped it")
+        if self._controls and (refusal := self._space.settings.refusal()):
+            raise _Halt(refusal.code, refusal.message)
+
+    def _must_suggest(self, entities: Sequence[str]) -> bool:
+        """A call that skipped its approval to suggest never writes, however things have changed."""
+        return self._only_suggests or bool(self._space.unsaved(self._write.id, entities))
+
+    def _suggest(self) -> None:
+        write, rest = self._write, self._write.operations[self._applied :]
+        operations = list(itertools.takewhile(lambda each: each.destructive, rest))
+        suggestion = {
+            "labels": [each.label for each in operations],
+            "edits": to_json(write.tried(operations, self._resource)),
+            "revision": self._resource.revision,
+            "run": write.run,
+        }
+        put = self._resource.put(os.urandom(4).hex(), suggestion, wording.SUGGESTIONS)
+        if self._save(_SUGGEST, [put]):
+            self._mode, self._suggested = "suggestion", len(operations)
+
+    def _save(self, action: str, edits: Sequence[Edit]) -> Resource | None:
+        self._check_stopped()  # The app's own code has run since the last look.
+        change = Change("agent", action, tuple(edits), self._write.run)
+        if saved := self._space.shelf.save(self._resource, change):
+            self._resource = saved
+            self._changed |= action != _SUGGEST
+            self._entities += wording.entities(edits)
+        return saved
+
+    def _settle(self, status: Status, error: CallError | None) -> Settled:
+        labels = [each.label for each in self._write.operations]
+        done, undone = labels[: self._applied], labels[self._applied :]
+        if self._typed:
+            total, begun = len(self._typed + self._untyped), wording.quoted(self._untyped)
+            done.append(f"{undone[0]}: the first {len(self._typed)} of {total} characters")
+            undone[0] = f"the last {len(self._untyped)} characters, from {begun}"
+        if self._saved and status is not Status.COMPLETED:
+            status = Status.PARTIAL
+        elif status is not Status.COMPLETED:
+            done, undone = [], labels
+        meanwhile = self._space.shelf.stored.since(self._began.id, self._began.revision)
+        patch = wording.user_patch(meanwhile or ())
+        if error and patch and error.code != "revision_conflict":
+            error = CallError(error.code, f"{error.message}. The person {patch}", error.hint)
+        value = self._value(status, len(labels), patch) | {"done": done, "undone": undone}
+        self._show_end(status, error)
+        return Settled(status, value, error, tuple(done), tuple(undone))
+
+    def _value(self, status: Status, total: int, patch: str | None) -> dict[str, object]:
+        message = "Saved." if self._changed else "Nothing changed."
+        if self._suggested:
+            message = "It is not applied: the person will accept or dismiss it. Do not repeat it."
+        # What the person did meanwhile has not been read, so it must still count as a conflict.
+        is_alone = patch is None and self._began.revision == self._write.revision
+        message += (
+            "" if is_alone else " Others have changed it too: read it before you write again."
+        )
+        return {
+            "status": status.value,
+            "mode": self._mode,
+            "id": self._write.id,
+            "revision": self._resource.revision if is_alone else self._write.revision,
+            "changed": self._changed,
+            "applied": self._applied,
+            "total_ops": total,
+            "entity_ids": list(dict.fromkeys(self._entities)),
+            "user_patch": patch,
+            "suggestion_pending": bool(self._suggested),
+            "message": message,
+        }
+
+    def _show_end(self, status: Status, error: CallError | None) -> None:
+        space, resource_id = self._space, self._write.id
+        with space.lock:
+            follows = space.settings.follows
+            is_closed = resource_id not in space.windows and len(space.windows) < MOST_WINDOWS
+            if follows and is_closed and self._saved and space.viewers and not self._lease.stopped:
+                space.open(resource_id, focus=True)
+                space.cue(resource_id, Cue({"flash": self._entities[-50:]}))
+            ending = "done" if status is Status.COMPLETED else "aborted"
+            ending = "reviewing" if self._suggested else ending
+            last = [each.label for each in self._write.operations][-1:] or ["Nothing to do"]
+            label = error.message.partition(". The person")[0] if error else last[0]
+            self._presence.end(ending, self._applied, label, self._saved)
