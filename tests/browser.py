@@ -96,6 +96,21 @@ def _chromium():
     return browser, asyncio.get_running_loop()
 
 
+def tab_to(page, target):
+    """By Tab alone, so it fails for what a keyboard cannot reach."""
+    expect(target).to_be_visible()
+    for _ in range(60):
+        if target.evaluate("each => each === document.activeElement"):
+            return
+        page.keyboard.press("Tab")
+    raise AssertionError(f"Tab never reaches {target}")
+
+
+def use(page, role, name, key="Enter"):
+    tab_to(page, page.get_by_role(role, name=name, exact=True))
+    page.keyboard.press(key)
+
+
 @pytest.fixture
 def bench(home):
     with contextlib.closing(Bench()) as bench:

@@ -156,6 +156,14 @@ def test_events_come_before_the_result_and_only_if_asked_for(wire):
     assert [(e["request"], e["done"]) for e in wire.events] == [(number, 1), (number, 2)]
 
 
+def test_the_step_that_an_answer_starts_reports_its_progress(host, install):
+    source = "def work(call: Call) -> None:\n    call.progress(1, 2, 'half')"
+    install(source, tools={"work": {"risk": "high"}})
+    events, params = [], {"call_id": host.call("pkg/work").id, "answer": {"approved": True}}
+    plugbay.Methods(host).request("answer", params | {"events": True}, lambda *e: events.append(e))
+    assert events == [("progress", {"done": 1, "total": 2, "message": "half"})]
+
+
 def test_files_cross_as_bytes(wire):
     given = [{"name": "a.bin", "base64": encoded(b"\xff\x00")}]
     small = wire.ask("call", tool="pkg/reverse", documents=given)

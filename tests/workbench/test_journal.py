@@ -2,22 +2,8 @@
 
 from playwright.sync_api import expect
 
+from browser import tab_to, use
 from support import FIXTURES
-
-
-def tab_to(page, target):
-    """By Tab alone, so it fails for what a keyboard cannot reach."""
-    expect(target).to_be_visible()
-    for _ in range(60):
-        if target.evaluate("each => each === document.activeElement"):
-            return
-        page.keyboard.press("Tab")
-    raise AssertionError(f"Tab never reaches {target}")
-
-
-def use(page, role, name, key="Enter"):
-    tab_to(page, page.get_by_role(role, name=name, exact=True))
-    page.keyboard.press(key)
 
 
 def test_the_journal_is_live_filtered_and_paged(host, install, page):

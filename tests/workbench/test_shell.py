@@ -2,6 +2,8 @@
 
 from playwright.sync_api import expect
 
+from browser import tab_to, use
+
 
 def test_the_token_leaves_the_address_and_is_in_no_cookie(bench, page):
     expect(page.get_by_text("Ask the model")).to_be_visible()
@@ -19,3 +21,30 @@ def test_a_page_connects_again_and_says_when_its_token_is_old(bench, page):
     bench.open()
     expect(page.get_by_text("No model is set")).to_be_visible()
     expect(page.locator("#connection")).to_be_hidden()
+
+
+def test_a_tool_is_found_and_called_and_the_chat_hidden_by_keyboard(host, install, page):
+    install("def first() -> None:\n    pass\ndef twice(n: int) -> int:\n    return 2 * n")
+    use(page, "link", "Packages")
+    tab_to(page, page.get_by_role("link", name="first"))
+    for key in ("ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    tab_to(page, page.get_by_role("textbox", name="n", exact=True))
+    page.keyboard.type("21\n")
+    expect(page.get_by_role("group", name="Result")).to_have_text("42")
+
+    page.get_by_role("button", name="Chat").press("Enter")
+    expect(page.get_by_label("Message")).to_be_hidden()
+    page.keyboard.press("Alt+Shift+C")
+    expect(page.get_by_label("Message")).to_be_focused()
+
+
+def test_nothing_overflows_a_narrow_window(bench, install):
+    install("def a_tool_with_a_very_long_name_indeed(n: int) -> None:\n    pass", name="p" * 60)
+    bench.host.call(f"{'p' * 60}/a_tool_with_a_very_long_name_indeed", {"n": "x" * 200})
+    page = bench.open(viewport={"width": 360, "height": 700}, color_scheme="dark")
+    for view, shown in (("packages", ".detail h2"), ("journal", "td"), ("conformance", ".empty")):
+        page.get_by_role("link", name=view).click()
+        expect(page.locator(f"#{view} {shown}").first).to_be_visible()
+        boxes = page.locator(f"html, #{view}, #{view} :is(.detail, .calls), #chat")
+        assert not any(boxes.evaluate_all("all => all.map(e => e.scrollWidth > e.clientWidth)"))

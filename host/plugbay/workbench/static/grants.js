@@ -1,7 +1,7 @@
 // What a package may do, and which folders the file tools may use.
 
 import { ask } from "./api.js";
-import { attempt, badge, button, fill, form, h, problem } from "./dom.js";
+import { arrange, attempt, badge, button, fill, form, h, problem } from "./dom.js";
 
 const MEANINGS = {
   store: "Keep its own sealed records between calls",
@@ -17,6 +17,7 @@ export function grantsPanel(onChange) {
     await ask(method, params);
     await onChange();
   });
+  const [element, card] = [h("div"), h("div.card.stack", h("h3", "Grants"), list, trouble)];
   let drawn;
   function show({ ref, name, asks, granted, unattended }) {
     if (drawn === (drawn = `${granted} ${unattended}`)) return; // Keep a secret that is half typed.
@@ -35,10 +36,11 @@ export function grantsPanel(onChange) {
     });
     const reachesOut = granted.some((grant) => /^(network|secret)=/.test(grant));
     const rule = unattended ? "It runs unattended." : "Each of its calls needs your approval.";
-    const note = rows.length ? reachesOut && rule : "It asks for nothing, and has no grants.";
-    fill(list, rows, note && h("li.help", note));
+    fill(list, rows, reachesOut && h("li.help", rule));
+    const none = h("p.help", "It asks for nothing, and has no grants.");
+    arrange(element, [rows.length ? card : none]);
   }
-  return { element: h("div.card.stack", h("h3", "Grants"), list, trouble), show };
+  return { element, show };
 }
 
 function secretField(owner, name, trouble) {
@@ -93,7 +95,7 @@ function folderRow({ handle, path, writable, conversation }, act) {
   const revoke = () => act(() => ask("files.revoke", { handle }));
   return h(
     "li.row",
-    h("div.grow", h("code", path), h("p.help", reach)),
+    h("div.grow", h("code", path), h("p.help", `${reach} · handle ${handle}`)),
     button("Revoke", revoke, "", { "aria-label": `Revoke ${path}` }),
   );
 }

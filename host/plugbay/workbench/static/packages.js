@@ -61,7 +61,7 @@ const membersOf = (owner) => [
 
 function packagePage(owner, onChange) {
   const grants = owner.digest && grantsPanel(onChange);
-  const [about, slot, panels] = [h("div.row.top"), h("div"), new Map()];
+  const [about, slot, panels] = [h("div.stack.tight"), h("div"), new Map()];
   const chips = membersOf(owner).map(({ key, name }) =>
     h("a", { href: link(owner.ref, key) }, name),
   );
@@ -73,17 +73,22 @@ function packagePage(owner, onChange) {
     const member = members.find((each) => each.key === key) ?? members[0];
     if (!member) return fill(about, h("p.help", "It has no tools and no skills."));
     markCurrent(choices, link(owner.ref, member.key));
-    fill(
-      about,
-      h("p.grow.text", inline(member.description)),
+    const title = h(
+      "div.row",
+      h("h3", member.name),
       member.risk ? riskBadge(member) : badge("skill"),
     );
+    const isNews = member.description && member.description !== owner.description;
+    fill(about, title, isNews && h("p.text.muted", inline(member.description)));
     if (!panels.has(member.key)) panels.set(member.key, member.panel(member));
     arrange(slot, [panels.get(member.key)]);
   }
 
   const trust = grants ? grants.element : owner.name === "files" && foldersPanel();
-  return { element: h("div.page", header(owner), trust, choices, about, slot), show };
+  return {
+    element: h("div.page", header(owner), trust, chips.length > 1 && choices, about, slot),
+    show,
+  };
 }
 
 function header({ name, version, description, digest, publisher, notes = [] }) {
