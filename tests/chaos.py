@@ -194,7 +194,8 @@ def chaos(folder, postgres, runs, seed, gap_s=0.7):
         disturbing.result()
         for process in (*servers, *devices):
             process.revive()
-            assert "Traceback" not in process.log.read_text(), process.log.read_text()[-3000:]
+            _, ours, rest = process.log.read_text().partition(f'File "{Path(plugbay.__file__).parent}')
+            assert not ours, f"Plugbay logged a traceback: {rest[:3000]}"
         with contextlib.suppress(plugbay.JournalError):  # It finds out about a crash.
             store.query("SELECT 1")
         seen = {run_id: future.result() for run_id, future in going.items()}

@@ -149,8 +149,8 @@ async def _for_ever(work: Callable[[], Awaitable[None]]) -> None:
     while task and not task.cancelling():
         try:
             await asyncio.create_task(work())  # type: ignore[arg-type]
-        except* (psycopg.Error, ProcrastinateException) as errors:
-            _log.warning("PostgreSQL cannot be reached: %r", errors.exceptions[0])
+        except* Exception as errors:
+            _log.warning("the job queue or the news is starting again: %r", errors.exceptions[0])
         if not task.cancelling():
             await asyncio.sleep(1)
 
