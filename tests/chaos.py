@@ -92,7 +92,7 @@ class Tenant:
         seen, watcher = [], Watcher(self.cloud, run | {"resume_from": 0}, lambda e: seen.append(e))
         while pending := patiently(lambda: watcher.turn(lambda: None), PATIENCE_S).pending:
             with contextlib.suppress(plugbay.PlugbayError):  # If so, it is seen to wait again.
-                self.cloud.post_answer(pending.id, {"approved": True}, None, 0)
+                self.cloud.post_answer(pending.id, {"approved": True}, None)
         return [(event.kind, event.text) for event in seen if event.kind in ("reply", "result")]
 
     def audit(self, store, seen):
@@ -194,7 +194,9 @@ def chaos(folder, postgres, runs, seed, gap_s=0.7):
         disturbing.result()
         for process in (*servers, *devices):
             process.revive()
-            _, ours, rest = process.log.read_text().partition(f'File "{Path(plugbay.__file__).parent}')
+            _, ours, rest = process.log.read_text().partition(
+                f'File "{Path(plugbay.__file__).parent}'
+            )
             assert not ours, f"Plugbay logged a traceback: {rest[:3000]}"
         with contextlib.suppress(plugbay.JournalError):  # It finds out about a crash.
             store.query("SELECT 1")

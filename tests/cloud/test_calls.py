@@ -3,6 +3,7 @@
 import hashlib
 import os
 import random
+import subprocess
 
 import pytest
 
@@ -136,6 +137,20 @@ def test_whatever_is_lost_the_call_runs_once_and_its_receipt_arrives(me, host, w
     assert [each.status for each in host.journal.list(track="cloud")] == ["completed"]
 
 
+def test_a_request_that_comes_again_is_not_served_again(me, host, wire, runs, go):
+    me.sign_in(host, wire.url)
+    states, receipts = [], []
+    with plugbay.Device(host, on_state=states.append, on_receipt=receipts.append):
+        me.post("calls?wait=0", id="slow", tool="work/wait")
+        eventually(runs)
+        wire.cut()
+        eventually(lambda: states.count("connected") == 2)
+        me.post("calls", tool="work/add", arguments={"a": 1, "b": 1})
+        go()
+        me.get("calls/slow", wait=20)
+    assert [each.tool for each in receipts] == ["work/add", "work/wait"]
+
+
 def test_a_silent_device_makes_a_cancelled_call_unknown_until_it_reports(
     me, host, wire, runs, go, monkeypatch
 ):
@@ -188,6 +203,10 @@ def test_two_devices_must_be_told_apart(me, host, device, open_host, tmp_path):
 def test_a_restored_home_is_a_new_device(me, host, device, open_host, tmp_path):
     host.backup(tmp_path / "copy", tmp_path / "key")
     assert plugbay.Device(open_host(tmp_path / "copy", key_file=tmp_path / "key")).id != device.id
+    device.close()
+    host.close()
+    subprocess.run(["cp", "-af", f"{tmp_path}/copy/copy-mark", host.home], check=True)
+    assert plugbay.Device(open_host()).id != device.id
 
 
 def test_a_sign_out_ends_the_service_and_a_running_call_is_only_recorded(

@@ -35,7 +35,8 @@ def decide(who, call, approved=True):
 def test_a_controlled_write_needs_an_approver(me, boss, person, cloud, open_host, runs):
     run = me.post("runs", text=plays(("work/send", {"to": "all"})))["id"]
     pending = me.run_when(run, "waiting")["pending"]
-    [waiting] = boss.get("approvals")["approvals"]
+    [listed] = boss.get("approvals")["approvals"]
+    waiting = boss.get(f"approvals/{listed['account']}/{listed['id']}")
     assert (waiting["id"], '"to": "all"' in waiting["summary"]) == (pending, True)
 
     assert ending(cloud.answer(pending, {"approved": True})) == ("failed", "forbidden")
@@ -121,6 +122,7 @@ def test_the_allow_list_decides_what_is_offered_and_called(
     install("def count(): return 0", name="other")
     device.announce()
     assert (outcome("other/count"), device.refused) == ("package_not_allowed", ["files", "other"])
+    assert outcome("plugbay/read_skill") == "package_not_allowed"
     turn = CloudConversation(host).send(plays(("other/count", {})))
     assert turn.text.startswith("unknown_tool")
     assert {tool.name.partition("__")[0] for tool in model.last.tools} == {"plugbay", "work"}
@@ -199,8 +201,7 @@ def test_the_device_keeps_to_its_own_choice_grants_and_policies(
 
 def test_the_audit_has_who_did_what_and_no_content(me, boss, device):
     run = me.post("runs", text=plays(("work/send", {"to": "the secret"})))["id"]
-    me.run_when(run, "waiting")
-    decide(boss, boss.get("approvals")["approvals"][0])
+    decide(boss, me.get(f"calls/{me.run_when(run, 'waiting')['pending']}"))
     me.run_when(run, "completed")
     assert me.get("audit")["error"]["code"] == "forbidden"
     text = boss.http.get("audit").text

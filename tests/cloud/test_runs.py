@@ -1,5 +1,7 @@
 """Conversations that belong to the server."""
 
+import asyncio
+import gc
 import threading
 
 import pytest
@@ -14,6 +16,11 @@ from plugbay.server.store import now
 from support import eventually, write_files
 
 ADD = "work/add", {"a": 20, "b": 22}
+
+
+def held():
+    tasks = (each for each in gc.get_objects() if type(each) is asyncio.Task and not each.done())
+    return threading.active_count(), sum(1 for _ in tasks)
 
 
 def told(events):
@@ -211,7 +218,7 @@ def test_erasing_and_pruning_leave_no_content(me, host, device):
     eventually(lambda: rows() == [0, 0, 0, 0])
 
 
-def test_suspended_runs_hold_no_thread_and_go_on_after_a_restart(
+def test_suspended_runs_hold_no_thread_or_task_and_go_on_after_a_restart(
     request, database, person, host, work, model, tmp_path, runs
 ):
     database = database and request.getfixturevalue("postgres").new_database()
@@ -220,10 +227,10 @@ def test_suspended_runs_hold_no_thread_and_go_on_after_a_restart(
         (me := person(balance=10_000, server=first)).sign_in(host)
         with plugbay.Device(host):
             pass
-        before = threading.active_count()
+        before = held()
         begun = [me.post("runs", text=plays(("work/count", {})))["id"] for _ in range(60)]
         eventually(lambda: first.store.query("SELECT COUNT(*) FROM calls") == [(60,)])
-        assert threading.active_count() < before + 12
+        eventually(lambda: all(now < then + 15 for now, then in zip(held(), before, strict=True)))
     port = int(first.url.rpartition(":")[2])
     with serving(tmp_path, {"playbook": model}, port=port, **options), plugbay.Device(host):
         assert all(me.run_when(run, "completed")["text"].isdigit() for run in begun)

@@ -50,6 +50,7 @@ def theirs(me, host, device):
         "GET /v1/runs/{id}/events": ("done", None),
         "POST /v1/runs/{id}/messages": ("run", {"text": "[]"}),
         "GET /v1/approvals": ("", None),
+        "GET /v1/approvals/{account}/{id}": (pending["id"], None),
         "POST /v1/approvals/{account}/{id}": (pending["id"], decision),
         "POST /v1/runs/{id}/stop": ("run", None),
         "GET /v1/conversations": ("", None),

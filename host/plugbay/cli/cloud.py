@@ -103,14 +103,14 @@ def approvals(account: str, as_json: bool) -> None:
 def approve(call: str, deny: bool, digest: str | None, account: str) -> None:
     """Show a call of the organisation that waits, and approve it."""
     server = _open(account)
-    listed = server.request("GET", "approvals")["approvals"]
-    found = [each for each in listed if call in (each["id"], f"{each['account']}/{each['id']}")]
-    if len(found) != 1:
-        hint = "`plugbay cloud approvals` lists them, each as ACCOUNT/ID."
-        raise PlugbayError(
-            "not_pending", f"{len(found)} calls named {call} wait for an approval", hint
-        )
-    [waiting] = found
+    if "/" not in call:
+        listed = server.request("GET", "approvals")["approvals"]
+        if len(owners := [each["account"] for each in listed if each["id"] == call]) != 1:
+            message = f"{len(owners) or 'no'} calls with the id {call} wait for an approval"
+            raise PlugbayError("not_pending", message, "`plugbay cloud approvals` lists them.")
+        call = f"{owners[0]}/{call}"
+    path = "/".join(map(quote, ("approvals", *call.split("/", 1))))
+    waiting = server.request("GET", path)
     if not deny and not digest:
         output.say(f"Asked by:\n  {waiting['account']}\n{waiting['summary']}", err=True)
         if not can_ask():
@@ -118,7 +118,7 @@ def approve(call: str, deny: bool, digest: str | None, account: str) -> None:
         if not click.confirm("Approve this call?", err=True):
             return output.say("It still waits. --deny refuses it.", err=True)
     decision = {"approved": not deny, "digest": digest or waiting["digest"]}
-    server.request("POST", f"approvals/{quote(waiting['account'])}/{waiting['id']}", decision)
+    server.request("POST", path, decision)
     return output.say("Denied." if deny else "Approved. It runs when its device hears of it.")
 
 
@@ -137,9 +137,9 @@ def answer(call_id: str, text: str | None, step: int | None, account: str) -> No
             f"Give the answer as JSON that fits {output.pretty(pending.view.schema)}"
         )
     if text is None:
-        server.post_answer(call_id, asking.answer_to(pending), pending.step, 0)
+        server.post_answer(call_id, asking.answer_to(pending), pending.step)
     else:
-        server.post_answer(call_id, read_json_argument(text), step, 0)
+        server.post_answer(call_id, read_json_argument(text), step)
     output.say("Answered. It goes on when its device hears of it.")
 
 

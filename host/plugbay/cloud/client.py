@@ -15,6 +15,7 @@ from plugbay.cloud import enrolment
 from plugbay.cloud.link import patiently, quote
 from plugbay.cloud.sign_in import SignIn
 from plugbay.dispatch import inputs as freezing
+from plugbay.dispatch import views
 from plugbay.dispatch.documents import DocumentSource, Placing
 from plugbay.dispatch.inputs import Arguments, StrPath
 from plugbay.errors import PlugbayError
@@ -96,9 +97,16 @@ class Cloud:
     def answer(self, call_id: str, answer: Arguments, *, step: int | None = None) -> Receipt:
         """As `Host.answer`. Only an approver can approve."""
         try:
-            return self._settled(self.post_answer(call_id, answer, step, 30))
+            receipt = self._settled(self._answer(call_id, answer, step, 30))
         except (Ended, PlugbayError) as error:
             return self._refused("(answer)", call_id, error)
+        if (
+            receipt.status is Status.PENDING
+            and receipt.error
+            and receipt.error.code == "invalid_answer"
+        ):
+            return self._refused(receipt.tool, call_id, Ended(**vars(receipt.error)))
+        return receipt
 
     def receipt(self, call_id: str) -> Receipt | None:
         """The call as it stands, or None if the server does not have it."""
@@ -119,7 +127,16 @@ class Cloud:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def post_answer(self, call_id: str, answer: Arguments, step: int | None, wait_s: int) -> Any:
+    def post_answer(self, call_id: str, answer: Arguments, step: int | None) -> None:
+        """Without waiting for the device, so what it would refuse is raised here."""
+        try:
+            if (pending := self.receipt(call_id)) and pending.status is Status.PENDING:
+                views.checked_answer(pending, answer, step)
+        except Ended as ended:
+            raise PlugbayError(**vars(ended.error)) from None
+        self._answer(call_id, answer, step, 0)
+
+    def _answer(self, call_id: str, answer: Arguments, step: int | None, wait_s: int) -> Any:
         try:
             body = {"answer": _text(answer), "step": step}
         except Ended as ended:

@@ -114,7 +114,7 @@ class CloudConversation:
                 raise PlugbayError(
                     "not_pending", f"this conversation does not wait for {call_id!r}"
                 )
-            self._cloud.post_answer(call_id, answer, step, 0)
+            self._cloud.post_answer(call_id, answer, step)
             return run
 
         return self._follow(begin, on_event)

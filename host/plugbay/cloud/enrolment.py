@@ -56,7 +56,7 @@ def serve_only(host: Host, account: str, names: Collection[str] | None) -> None:
 
 def _identity(host: Host, sign_in: SignIn) -> list[object]:
     """A restored copy of a home lacks later calls and would repeat them, so it is a new device."""
-    return [sign_in.url, sign_in.token, host._core.home.tracks["cloud"].path.stat().st_ino]
+    return [sign_in.url, sign_in.token, host._core.home.copy_mark()]
 
 
 def _vault(host: Host) -> Vault:

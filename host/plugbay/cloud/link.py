@@ -151,6 +151,10 @@ def refusal(url: str, status: int, body: bytes) -> PlugbayError:
         error = orjson.loads(body)["error"]
         return PlugbayError(*(str(error[part]) for part in ("code", "message", "hint")))
     except (ValueError, TypeError, KeyError):
+        if status == 413:
+            return PlugbayError(
+                "request_too_large", f"a proxy before {url} refuses so large a request"
+            )
         if status in (502, 503, 504):
             return unreachable(url, OSError(f"a proxy before it says HTTP {status}"))
         message = f"{url} does not answer as a Plugbay server does (HTTP {status})"

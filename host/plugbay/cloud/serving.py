@@ -4,6 +4,7 @@ import contextlib
 import logging
 import threading
 import time
+from collections import OrderedDict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,7 +18,7 @@ from plugbay.host import Host
 from plugbay.loop.catalogue import Catalogue
 from plugbay.relay.documents import Json
 
-_AT_ONCE = 64
+_AT_ONCE, _REMEMBERED = 64, 10_000
 _PROGRESS_EVERY_S = 0.2
 _log = logging.getLogger("plugbay.device")
 
@@ -40,6 +41,7 @@ class Serving:
         )
         self._threads = ThreadPoolExecutor(_AT_ONCE, "plugbay-device")
         self._active: dict[str, Errand] = {}
+        self._reported = OrderedDict[tuple[str, int], None]()
         self._lock, self._announcing = threading.Lock(), threading.Lock()
         self._known: tuple[bytes, Catalogue] | None = None
         self._announced: Catalogue | None = None
@@ -104,6 +106,8 @@ class Serving:
                 if request is None:
                     del self._active[call_id]
                     return
+                if (call_id, request["position"]) in self._reported:
+                    continue  # It was sent again before its report had arrived.
             try:
                 receipt = self._errands.serve(errand, request)
             except Exception as error:
@@ -112,6 +116,10 @@ class Serving:
                     _log.log(level, "the request for %s will be taken again: %r", call_id, error)
                     self.link.hang_up()
                 continue
+            with self._lock:
+                self._reported[call_id, request["position"]] = None
+                if len(self._reported) > _REMEMBERED:
+                    self._reported.popitem(last=False)
             if receipt and self._on_receipt:
                 with contextlib.suppress(Exception):
                     self._on_receipt(receipt)

@@ -65,7 +65,9 @@ def pending(text: bytes, step: int) -> Outcome:
     return outcome
 
 
-def checked_answer(pending: Receipt, answer: Arguments, step: int | None) -> dict[str, Any]:
+def checked_answer(
+    pending: Receipt, answer: Arguments, step: int | None, must_fit: bool = True
+) -> dict[str, Any]:
     if step not in (None, pending.step):
         raise _stale(f"this answers step {step}, and the call waits at step {pending.step}")
     try:
@@ -81,6 +83,8 @@ def checked_answer(pending: Receipt, answer: Arguments, step: int | None) -> dic
         raise _stale(
             f"this repeats the last answer. If it is meant for step {pending.step}, say so"
         )
+    if not must_fit:
+        return value
     inputs.check("invalid_answer", Validator(pending.view.schema), value)
     if pending.view.kind == "table" and not all(type(row) is int for row in value["rows"]):
         raise Ended("invalid_answer", "/rows: an index has no decimal point")

@@ -11,7 +11,7 @@ import apsw
 from plugbay.errors import HomeError
 from plugbay.home import keys
 from plugbay.home.database import Database
-from plugbay.home.home import Home
+from plugbay.home.home import COPY_MARK, Home
 from plugbay_abi import entries, folders
 
 
@@ -41,6 +41,7 @@ def write(home: Home, folder: Path, key_file: keys.KeyFile) -> None:
 
 
 def _copy(home: Home, target: Path) -> None:
+    (target / COPY_MARK).touch(0o600)
     for database in home.tracks.values():
         _copy_database(database, target)
     for name in ("spools", "packages", "data"):

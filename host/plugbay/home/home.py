@@ -17,6 +17,7 @@ from plugbay.home.sealing import KEY_BYTES, Sealer
 from plugbay_abi import folders
 
 TRACKS = ("local", "cloud")
+COPY_MARK = "copy-mark"  # An empty file. Only a copy changes its ctime.
 _FOLDERS = ("packages", "environments", "data", "hosts", "spools")
 
 
@@ -82,6 +83,13 @@ class Home:
         [(rotated,)] = self.catalog.query("SELECT key_paths FROM home")
         files = filter(None, (self.key_source.path(self.key_id), *orjson.loads(rotated)))
         return self.path, *(Path(file).resolve() for file in files)
+
+    def copy_mark(self) -> int:
+        """Differs in a copy of the home, and after one is restored over it."""
+        with contextlib.suppress(FileExistsError):
+            (self.path / COPY_MARK).touch(0o600, exist_ok=False)
+            keys.sync(self.path)
+        return (self.path / COPY_MARK).stat().st_ctime_ns
 
     def spools(self, track: str) -> Path:
         return self.path / "spools" / track

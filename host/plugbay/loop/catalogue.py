@@ -79,6 +79,18 @@ class Catalogue:
         package = self._package(first, digest)
         return package, _pinned(package) + slash + name
 
+    def skill(self, ref: str) -> OfferedSkill:
+        """However it is spelt."""
+        package, pinned = self.find_skill(ref)
+        own, name = [s for s in self.skills if s.package == package.name], pinned.partition("/")[2]
+        found = [s for s in own if s.ref == ref] or [
+            s for s in own if name.casefold() in ("", s.name.casefold())
+        ]
+        if len(found) != 1:
+            hint = f"Name one of: {'; '.join(skill.ref for skill in own)}."
+            raise PlugbayError("unknown_skill", f"there is no skill {ref[:80]}", hint)
+        return found[0]
+
     def to_json(self) -> dict[str, Any]:
         """Without what only the host needs, such as where a tool's code is."""
         shown = "description", "risk", "input", "records"

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import hashlib
+import posixpath
 
 import orjson
 
@@ -22,6 +23,8 @@ def digest(frozen: Json) -> str:
         with contextlib.suppress(values.InexactValue):
             head["arguments"] = [canonical(values.parse(text.encode())).decode()]
     head["documents"] = [*map(_content, frozen.get("documents", ()))]
+    if "script" in frozen:
+        head["script"] = posixpath.normpath(frozen["script"])
     if "records_file" in frozen:
         head["records_file"] = _content(frozen["records_file"])
     whole = hashlib.sha256(canonical(head))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from plugbay.errors import PlugbayError
 from plugbay.server import allowed, devices
 from plugbay.server.engine import Reader
+from plugbay.server.schema import OPEN
 from plugbay.server.store import Store, now, token_hash
 
 ROLES = "admin", "approver"
@@ -92,13 +93,15 @@ def tokens(store: Store, name: str | None = None) -> list[Token]:
 
 
 def revoke(store: Store, token_id: str) -> None:
-    """And with it the devices that it enrolled."""
+    """And with it the devices that it enrolled and, at the next sweep, the calls that it made."""
     sql = "SELECT account FROM tokens WHERE id = ?"
     if not token_id.isalnum() or not (found := store.query(sql, token_id)):
         hint = "`plugbay admin token list` shows the ids."
         raise PlugbayError("unknown_token", "no token has that id", hint)
     with store.transaction(name := found[0][0]) as tx:
         tx.query("UPDATE tokens SET revoked = COALESCE(revoked, ?) WHERE id = ?", now(), token_id)
+        sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND {OPEN} AND token = ?"
+        tx.query(sql, now(), name, token_id)
         store.audit(tx, name, "token.revoked", token=token_id)
         sql = "SELECT id FROM devices WHERE account = ? AND token = ? AND removed IS NULL"
         for (device,) in tx.query(sql, name, token_id):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from plugbay.calls import CallError
 from plugbay.dispatch.targets import PROVIDER
 from plugbay.errors import PlugbayError
 from plugbay.loop.catalogue import OWN, Version
@@ -53,24 +54,23 @@ def check_organisation(reader: Reader, name: str) -> None:
 
 
 def has(items: Collection[str], package: Version) -> bool:
-    return _is_own(package) or any(item in items for item in _covering(package))
+    return is_own(package) or any(item in items for item in _covering(package))
 
 
-def refusal(reader: Reader, account: str, package: Version) -> PlugbayError | None:
+def refusal(reader: Reader, account: str, package: Version) -> CallError | None:
     sql = """SELECT 1 FROM accounts JOIN allowed USING (organisation)
         WHERE name = ? AND package IN (?, ?, ?)"""
-    if _is_own(package) or reader.query(sql, account, *_covering(package)):
+    if reader.query(sql, account, *_covering(package)):
         return None
-    message = (
-        f"the organisation does not allow {package.name} with the digest {package.digest[:12]}"
-    )
+    which = "" if package.digest == PROVIDER else f" with the digest {package.digest[:12]}"
     hint = f"Its admin can run `plugbay cloud allow {package.name}`."
-    return PlugbayError("package_not_allowed", message, hint)
+    message = f"the organisation does not allow {package.name}{which}"
+    return CallError("package_not_allowed", message, hint)
 
 
 def _covering(package: Version) -> tuple[str, str, str]:
     return EVERY, package.name, f"{package.name}@{package.digest}"
 
 
-def _is_own(package: Version) -> bool:
+def is_own(package: Version) -> bool:
     return (package.name, package.digest) == (OWN, PROVIDER)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import inspect
 import logging
+import time
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -17,15 +18,23 @@ from starlette.types import Receive, Scope, Send
 
 from plugbay.calls import Ended
 from plugbay.errors import JournalError, PlugbayError
-from plugbay.server import accounts, devices, openapi, refusals, responses, routes, schemas
-from plugbay.server.endpoints import Endpoint, Visit
+from plugbay.server import (
+    accounts,
+    delivery,
+    devices,
+    openapi,
+    refusals,
+    responses,
+    routes,
+    schemas,
+)
+from plugbay.server.endpoints import SMALL, Endpoint, Visit
 from plugbay.server.refusals import RequestError
 from plugbay.server.services import Services
 from plugbay.server.worker import Worker
 
-_UPLOAD_S = 120
+_UPLOAD_S, _PROMPTLY_S = 120, 0.02
 _SWEEP_S = 1
-_SMALL = 64 * 1024  # A body that is quicker to check than to hand to a thread.
 _log = logging.getLogger("plugbay.server")
 
 
@@ -40,6 +49,7 @@ def application(services: Services) -> Starlette:
             task.cancel()
         await asyncio.wait(tasks)
         await asyncio.to_thread(worker.close)
+        await asyncio.to_thread(services.threads.close)
 
     table = [Route(e.path, _Door(services, e), methods=[e.method]) for e in routes.ENDPOINTS]
     app = Starlette(
@@ -79,20 +89,25 @@ class _Door:
         endpoint = self._endpoint
         await visit.glance(self._identify, visit)
         allowance = self._services.allowances[visit.owner]
-        cloud = allowance.reports if endpoint.who == "device" else allowance.relays
-        (bucket := allowance.requests if endpoint.is_gateway else cloud).check()
+        bucket, slots = allowance.relays, allowance.watchers
+        if endpoint.is_gateway:
+            bucket, slots = allowance.requests, allowance.streams
+        elif endpoint.who == "device":
+            bucket, slots = allowance.reports, allowance.device_streams
+        bucket.check()
         bucket.take()
-        if self._is_async and (endpoint.who != "device" or endpoint.path.endswith("/requests")):
-            held.enter_context(
-                (allowance.streams if endpoint.is_gateway else allowance.watchers).taken()
-            )
+        if self._is_async:
+            held.enter_context(slots.taken())
+        began = time.monotonic()
         body = await self._read(visit.request) if endpoint.takes in schemas.SCHEMAS else None
+        if time.monotonic() > began + _PROMPTLY_S:  # The token may have been revoked meanwhile.
+            await visit.glance(self._identify, visit)
         if not self._is_async:
-            return await asyncio.to_thread(self._handle, visit, body)
-        if body is not None and len(body) <= _SMALL:
+            return await visit.offload(self._handle, visit, body)
+        if body is not None and len(body) <= SMALL:
             self._parse(visit, body)
         elif body is not None:
-            await asyncio.to_thread(self._parse, visit, body)
+            await visit.offload(self._parse, visit, body)
         return await endpoint.handler(visit)
 
     def _handle(self, visit: Visit, body: bytes | None) -> bytes:
@@ -102,8 +117,7 @@ class _Door:
 
     def _parse(self, visit: Visit, body: bytes) -> None:
         visit.body = schemas.read(self._endpoint.takes or "", body, self._endpoint.who != "device")
-        if len(body) > _SMALL:  # It took as long as the client chose.
-            self._identify(visit)
+        visit.size = len(body)
 
     def _identify(self, visit: Visit) -> None:
         who = self._endpoint.who
@@ -138,7 +152,7 @@ class _Door:
 async def _sweep(services: Services) -> None:
     while True:
         try:
-            await asyncio.to_thread(services.relay.sweep)
+            await asyncio.to_thread(delivery.sweep, services.store, services.relay)
         except JournalError as error:
             _log.error("%s", error)
         await asyncio.sleep(_SWEEP_S)

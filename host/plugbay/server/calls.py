@@ -1,35 +1,48 @@
 """Relayed calls as they are stored."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import orjson
 
 from plugbay.calls import Status
-from plugbay.loop.catalogue import Version
+from plugbay.loop.catalogue import OWN, Version
 from plugbay.relay.documents import Json
 from plugbay.server.engine import Reader, Transaction
-from plugbay.server.store import Store
+from plugbay.server.store import Store, now
 
-_COLUMNS = "key, conversation, run, device, created, status, position, sent, deadline, sealed"
+_COLUMNS = (
+    "key, conversation, run, token, device, created, status, position, sent, deadline, sealed"
+)
+_NO_PACKAGE = Version(OWN, None, "")
+
+
+class Origin(NamedTuple):
+    """Keys, and the id of the token that asked."""
+
+    key: str
+    conversation: str | None
+    run: str | None
+    token: str
 
 
 @dataclass
 class Call:
     key: str
-    conversation: str | None  # These two are keys too.
+    conversation: str | None
     run: str | None
+    token: str
     device: str
-    created: str
-    status: str
-    position: int | None
-    sent: bool
-    deadline: str | None
+    created: str = field(default_factory=now)
+    status: str = Status.RUNNING.value
+    position: int | None = None
+    sent: bool = False
+    deadline: str | None = None
     # The rest is sealed.
-    tool: str
-    package: Version
-    digest: str  # of its frozen input
-    documents: list[Json]
+    tool: str = ""
+    package: Version = _NO_PACKAGE
+    digest: str = ""  # of its frozen input
+    documents: list[Json] = field(default_factory=list)
     request: Json | None = None  # What its device has yet to answer, without the input.
     receipt: Json | None = None
 
@@ -87,13 +100,13 @@ def find(store: Store, reader: Reader, key: str) -> Call | None:
 def select(store: Store, reader: Reader, where: str, *values: Any) -> list[Call]:
     found = []
     for *row, sealed in reader.query(f"SELECT {_COLUMNS} FROM calls WHERE {where}", *values):
-        tool, package, *rest = store.open("call", row[0], sealed, *row[1:7])
+        tool, package, *rest = store.open("call", row[0], sealed, *row[1:8])
         found.append(Call(*row, tool, Version(*package), *rest))  # type: ignore[call-arg]
     return found
 
 
 def insert(store: Store, tx: Transaction, call: Call, frozen: Json | None) -> None:
-    marks = ", ".join("?" * 12)
+    marks = ", ".join("?" * 13)
     tx.query(
         f"INSERT INTO calls (account, needs_approval, {_COLUMNS}) VALUES ({marks})",
         *(call.account, call.needs_approval),
@@ -121,21 +134,15 @@ def frozen_input(store: Store, key: str) -> orjson.Fragment | None:
 def erase(store: Store, tx: Reader, where: str, *values: Any) -> None:
     """A call that its device must still be told to cancel keeps only that request."""
     tx.query(f"DELETE FROM inputs WHERE call IN (SELECT key FROM calls WHERE {where})", *values)
-    tx.query(f"DELETE FROM calls WHERE {where} AND position IS NULL", *values)
+    gone = "device IN (SELECT id FROM devices WHERE removed IS NOT NULL)"
+    tx.query(f"DELETE FROM calls WHERE {where} AND (position IS NULL OR {gone})", *values)
     for call in select(store, tx, where, *values):
         update(store, tx, replace(call, documents=[], receipt={"admitted": True, "erased": True}))
 
 
 def _plain(call: Call) -> tuple[Any, ...]:
-    return (
-        call.key,
-        call.conversation,
-        call.run,
-        call.device,
-        call.created,
-        call.status,
-        call.position,
-    )
+    origin = call.key, call.conversation, call.run, call.token
+    return *origin, call.device, call.created, call.status, call.position
 
 
 def _sealed(store: Store, call: Call) -> bytes:

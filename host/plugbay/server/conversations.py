@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+from datetime import datetime, timedelta
 
 from plugbay.calls import CallError
 from plugbay.dispatch.inputs import canonical
@@ -13,11 +14,13 @@ from plugbay.loop.run import new_id
 from plugbay.relay import documents
 from plugbay.relay.documents import Json
 from plugbay.server import accounts, calls, credits, devices, runs, uploads
+from plugbay.server.calls import Origin
 from plugbay.server.engine import Reader, Transaction
 from plugbay.server.refusals import RequestError
 from plugbay.server.runs import Options, Run
+from plugbay.server.schema import OPEN
 from plugbay.server.services import Services
-from plugbay.server.store import Store, now
+from plugbay.server.store import Store, now, stamp
 
 
 def begin(services: Services, account: str, token_id: str, asked: Json) -> tuple[Run, bool]:
@@ -26,8 +29,8 @@ def begin(services: Services, account: str, token_id: str, asked: Json) -> tuple
     digest = hashlib.sha256(canonical(asked)).hexdigest()
     if repeated := _repeated(store, store, key, digest):
         return repeated, True
-    options, entry, attached = _prepare(services, account, token_id, digest, asked)
     conversation = f"{account}/{asked.get('conversation') or f'chat-{os.urandom(6).hex()}'}"
+    options, entry, attached = _prepare(services, conversation, token_id, digest, asked)
     with store.transaction(account) as tx:
         if repeated := _repeated(store, tx, key, digest):
             return repeated, True
@@ -47,7 +50,8 @@ def begin(services: Services, account: str, token_id: str, asked: Json) -> tuple
         if entry:
             runs.append(store, tx, run, seq, [entry])
         if entry and attached:
-            services.relay.keep(tx, f"{account}/{entry['documents'][0][1]}", conversation, attached)
+            kept = f"{account}/{entry['documents'][0][1]}"
+            services.relay.keep(tx, Origin(kept, conversation, None, token_id), attached)
         store.audit(
             tx, account, "run.began", run=run.id, model=options.model, device=options.device
         )
@@ -56,7 +60,7 @@ def begin(services: Services, account: str, token_id: str, asked: Json) -> tuple
 
 def stop(services: Services, tx: Transaction, run: Run, why: str = "the run was stopped") -> None:
     tx.query("UPDATE runs SET stopping = ? WHERE key = ?", True, run.key)
-    where = "conversation = ? AND status IN ('running', 'pending') AND run = ?"
+    where = f"conversation = ? AND {OPEN} AND run = ?"
     for call in calls.select(services.store, tx, where, run.conversation, run.key):
         services.relay.cancel(tx, call, CallError("stopped", why))
     runs.wake(tx, run.key)
@@ -130,7 +134,7 @@ def erase(store: Store, conversation: str) -> None:
     """Its audit entries and its charges stay, and so does what the devices' journals have."""
     with store.transaction(account := conversation.partition("/")[0]) as tx:
         run = get(store, tx, conversation)
-        sql = "SELECT 1 FROM calls WHERE conversation = ? AND status IN ('running', 'pending')"
+        sql = f"SELECT 1 FROM calls WHERE conversation = ? AND {OPEN}"
         if run.ended is None or tx.query(sql, conversation):
             raise _busy(run)
         tx.query("DELETE FROM entries WHERE uid = ?", run.uid)
@@ -152,17 +156,28 @@ def prune(store: Store, before: str) -> int:
     alone = "created < ? AND COALESCE(conversation, '') NOT IN (SELECT key FROM conversations)"
     for (account,) in store.query("SELECT name FROM accounts"):
         with store.transaction(account) as tx:
-            ended = "status NOT IN ('running', 'pending')"
-            calls.erase(store, tx, f"account = ? AND {ended} AND {alone}", account, before)
-            uploads.erase(tx, f"account = ? AND {alone}", account, before)
+            calls.erase(store, tx, f"account = ? AND NOT {OPEN} AND {alone}", account, before)
+            uploads.erase(tx, f"account = ? AND {alone}", account, _unneeded(tx, account, before))
     store.engine.compact()
     return count
 
 
+def _unneeded(reader: Reader, account: str, before: str) -> str:
+    """An upload is dated from the last call that named it, which was a moment before that call."""
+    [(oldest,)] = reader.query(
+        f"SELECT MIN(created) FROM calls WHERE account = ? AND {OPEN}", account
+    )
+    return (
+        min(before, stamp(datetime.fromisoformat(oldest) - timedelta(hours=1)))
+        if oldest
+        else before
+    )
+
+
 def _prepare(
-    services: Services, account: str, token_id: str, digest: str, asked: Json
+    services: Services, conversation: str, token_id: str, digest: str, asked: Json
 ) -> tuple[Options, Entry | None, list[Json]]:
-    store = services.store
+    store, account = services.store, conversation.partition("/")[0]
     name, model = services.model(asked.get("model"))
     credits.check(accounts.find(store, account))
     device = devices.choose(store, account, asked.get("device"))
@@ -170,7 +185,7 @@ def _prepare(
     options = Options(name, device.id if device else None, *chosen, token_id, digest)
     if "text" not in asked:
         return options, None, []
-    attached = uploads.described(store, account, asked.get("documents", []))
+    attached = uploads.described(store, account, asked.get("documents", []), conversation)
     download = functools.partial(uploads.chunks, store, account)
     files = [documents.from_json(each, download) for each in attached]
     text = messages.fitting(messages.checked(asked["text"]), model)

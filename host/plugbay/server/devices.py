@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from plugbay.loop.catalogue import Catalogue
 from plugbay.server.engine import Reader, Transaction
 from plugbay.server.refusals import RequestError
+from plugbay.server.schema import OPEN
 from plugbay.server.store import Store, now, token_hash
 
 SEEN_EVERY_S = 60
@@ -80,9 +81,8 @@ def remove(store: Store, tx: Transaction, account: str, device: str) -> None:
     """Its unfinished calls end at the next sweep."""
     tx.query("UPDATE devices SET removed = ?, stream = NULL WHERE id = ?", now(), device)
     tx.query("DELETE FROM catalogues WHERE device = ?", device)
-    for which in ("position IS NOT NULL", "status = 'pending'"):
-        sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND device = ? AND {which}"
-        tx.query(sql, now(), account, device)
+    sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND {OPEN} AND device = ?"
+    tx.query(sql, now(), account, device)
     store.audit(tx, account, "device.removed", device=device)
     tx.notify(f"device {device}")
 

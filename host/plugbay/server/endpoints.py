@@ -2,17 +2,19 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from starlette.requests import Request
 
-from plugbay.server import schemas
+from plugbay.server import schemas, uploads
 from plugbay.server.accounts import Account
 from plugbay.server.devices import Device
 from plugbay.server.refusals import RequestError
 from plugbay.server.services import Services
+
+SMALL = 64 * 1024  # What is quicker to handle than to hand to a thread.
 
 T = TypeVar("T")
 Who = Literal["member", "approver", "admin", "device"]
@@ -26,6 +28,7 @@ class Visit:
     device: Device  # and this for a device's.
     owner: str  # The name of the account, for either.
     body: Any = None
+    size = 0  # of the body
 
     def __init__(self, services: Services, request: Request) -> None:
         self.services, self.store = services, services.store
@@ -54,6 +57,19 @@ class Visit:
         if self.store.engine.is_embedded:
             return read(*arguments)
         return await asyncio.to_thread(read, *arguments)
+
+    async def offload(self, work: Callable[..., T], *arguments: Any) -> T:
+        """For what writes, or may be large."""
+        return await asyncio.wrap_future(self.services.threads.submit(self.owner, work, *arguments))
+
+    async def streamed(self, chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
+        while (chunk := await self.offload(next, chunks, None)) is not None:
+            yield chunk
+
+    def count_storage(self, conversation: object, may_refuse: bool = True) -> None:
+        key = f"{self.owner}/{conversation}" if conversation else None
+        most_mb = self.services.limits.storage_mb if may_refuse else None
+        uploads.count(self.store, self.owner, key, self.size, most_mb)
 
 
 Handler = Callable[[Visit], Any]

@@ -15,20 +15,27 @@ class Hub:
     """News only says to look again, or carries what may be lost, such as streamed text."""
 
     def __init__(self) -> None:
-        self.is_closed = False
+        self.closing = threading.Event()
         self._listeners: dict[str, tuple[Listener, ...]] = {}
         self._lock = threading.Lock()
+
+    @property
+    def is_closed(self) -> bool:
+        return self.closing.is_set()
 
     def publish(self, topic: str, news: bytes = b"") -> None:
         for listener in self._listeners.get(topic, ()):
             listener(news)
+
+    def has(self, topic: str) -> bool:
+        return topic in self._listeners
 
     def wake_all(self) -> None:
         for topic in list(self._listeners):
             self.publish(topic)
 
     def close(self) -> None:
-        self.is_closed = True
+        self.closing.set()
         self.wake_all()
 
     @contextlib.contextmanager

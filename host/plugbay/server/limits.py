@@ -22,7 +22,7 @@ class Limits(NamedTuple):
     device_wait_s: int = 86_400
     # These two are of the whole process.
     takeover_s: int = 10
-    workers: int = 128
+    workers: int = 256
 
 
 class Bucket:
@@ -79,3 +79,4 @@ class Allowance:
         self.cancels = Bucket(limits.cancels_per_hour, 3600, "cancelled calls an hour")
         self.streams = Slots(limits.streams, "model calls")
         self.watchers = Slots(limits.watchers, "streams, waits and transfers")
+        self.device_streams = Slots(limits.watchers, "streams and transfers of devices")

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import functools
 import logging
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -14,7 +15,7 @@ import psycopg_pool
 from procrastinate.exceptions import ProcrastinateException
 from procrastinate.schema import SchemaManager
 
-from plugbay.errors import HomeError, JournalError
+from plugbay.errors import HomeError, JournalError, PlugbayError
 from plugbay.server.engine import FirstRow, Submit
 from plugbay.server.hub import Hub
 from plugbay.server.limits import Limits
@@ -22,7 +23,8 @@ from plugbay.server.schema import SCHEMA
 
 _POLL_S = 0.25  # Procrastinate can miss a job that arrives while it looks for one.
 _CHANNEL, _TASK = "plugbay", "advance"
-_CONNECTIONS = 16
+_CONNECTIONS, _WAIT_S = 16, 10
+_JOBS = 100_000  # The worker's own threads set the limit, and share themselves out by account.
 _SETTINGS = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
 _log = logging.getLogger("plugbay.server")
 
@@ -48,6 +50,7 @@ class Postgres:
     def __init__(self, url: str, first_row: FirstRow | None) -> None:
         self.hub = Hub()
         self._url = url
+        self._turns: dict[str, threading.Lock] = {}
         self._jobs = procrastinate.App(connector=procrastinate.SyncPsycopgConnector())
         self._jobs.task(name=_TASK)(lambda run: None)  # Only so that it can be deferred.
         try:
@@ -63,7 +66,7 @@ class Postgres:
             min_size=1,
             max_size=_CONNECTIONS,
             configure=_configure,
-            timeout=10,
+            timeout=_WAIT_S,
             open=True,
         )
 
@@ -73,7 +76,7 @@ class Postgres:
 
     @contextlib.contextmanager
     def transaction(self, account: str | None) -> Iterator[_Transaction]:
-        with self._connection() as connection, connection.transaction():
+        with self._turn(account), self._connection() as connection, connection.transaction():
             if account:
                 sql = "SELECT 1 FROM accounts WHERE name = ? FOR NO KEY UPDATE"
                 _query(connection, sql, (account,))
@@ -95,6 +98,17 @@ class Postgres:
 
     def close(self) -> None:
         self._pool.close()
+
+    @contextlib.contextmanager
+    def _turn(self, account: str | None) -> Iterator[None]:
+        """Waiting here, and not for the row, keeps one account from holding every connection."""
+        lock = self._turns.setdefault(account, threading.Lock()) if account else threading.Lock()
+        if not lock.acquire(timeout=_WAIT_S):
+            raise JournalError("journal_unavailable", f"the account {account} stays locked")
+        try:
+            yield
+        finally:
+            lock.release()
 
     @contextlib.contextmanager
     def _connection(self) -> Iterator[psycopg.Connection[Any]]:
@@ -125,7 +139,7 @@ class Postgres:
         async with app.open_async(), asyncio.TaskGroup() as group:
             rescuing = group.create_task(_rescue(app, limits.takeover_s))
             await app.run_worker_async(
-                concurrency=limits.workers,
+                concurrency=_JOBS,
                 delete_jobs="always",
                 install_signal_handlers=False,
                 fetch_job_polling_interval=_POLL_S,
@@ -173,7 +187,7 @@ def _prepare(connection: psycopg.Connection[Any], first_row: FirstRow | None) ->
 def _configure(connection: psycopg.Connection[Any]) -> None:
     """A process that freezes must not keep an account locked, and a commit must be durable."""
     connection.execute(
-        """SET idle_in_transaction_session_timeout = '60s';
+        """SET idle_in_transaction_session_timeout = '20s'; SET lock_timeout = '30s';
         SET default_transaction_isolation = 'read committed';
         SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off'"""
@@ -189,6 +203,8 @@ def _query(connection: psycopg.Connection[Any], sql: str, values: tuple[Any, ...
 def _reporting() -> Iterator[None]:
     try:
         yield
+    except psycopg.DataError:
+        raise PlugbayError("invalid_request", "PostgreSQL cannot store one of its values") from None
     except (psycopg.Error, ProcrastinateException) as error:
         message = f"PostgreSQL: {str(error).partition(chr(10))[0]}"
         raise JournalError("journal_unavailable", message, "Check the database.") from error

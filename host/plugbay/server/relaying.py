@@ -2,23 +2,23 @@
 
 from typing import Any, NamedTuple
 
-import orjson
-
 from plugbay.calls import CallError, Status
 from plugbay.dispatch import views
 from plugbay.dispatch.admission import not_pending
-from plugbay.loop.catalogue import Version
+from plugbay.errors import PlugbayError
+from plugbay.loop.offers import ATTACH
 from plugbay.relay import authority, inputs, receipts
 from plugbay.relay.documents import Json
-from plugbay.server import allowed, calls, devices, runs
+from plugbay.server import accounts, allowed, calls, devices, runs
 from plugbay.server.accounts import Account
-from plugbay.server.calls import Call
+from plugbay.server.calls import Call, Origin
 from plugbay.server.devices import Device
-from plugbay.server.engine import Transaction
+from plugbay.server.engine import Reader, Transaction
 from plugbay.server.refusals import RequestError
 from plugbay.server.store import Store, now
 
 GRACE_S = 10.0  # For a device to say what became of a cancelled call.
+_OFFLINE = CallError("device_offline", "the device did not connect in time, or was removed")
 _LOST = CallError(
     "device_lost",
     "the device did not say what became of this call",
@@ -38,9 +38,7 @@ class Relay:
         self._store = store
         self._patience_s = patience_s
 
-    def prepare(
-        self, key: str, device: Device, frozen: Json, conversation: str | None, **options: Any
-    ) -> Wanted:
+    def prepare(self, origin: Origin, device: Device, frozen: Json, **options: Any) -> Wanted:
         """Pins the package, and checks that the organisation allows it."""
         store, catalogue = self._store, devices.catalogue(self._store, device)
         if "script" in frozen:
@@ -48,15 +46,22 @@ class Relay:
             package, _ = catalogue.find_skill(frozen["skill"])
         else:
             package, _ = catalogue.find_tool(name := frozen["tool"])
-        if refusal := allowed.refusal(store, device.account, package):
+        call = Call(*origin, device.id, tool=name, package=package, digest=inputs.digest(frozen))
+        call.documents = frozen.get("documents", [])
+        call.request = {"kind": "call", "package": package.digest} | options
+        if why := self.objection(store, call):
             with store.transaction(device.account) as tx:
-                store.audit(tx, device.account, "call.refused", tool=name, package=package.digest)
-            raise refusal
-        digest = inputs.digest(frozen)
-        request = {"kind": "call", "package": package.digest} | options
-        where = conversation, None, device.id, now(), Status.RUNNING.value, None, False, None
-        given = frozen.get("documents", [])
-        return Wanted(Call(key, *where, name, package, digest, given, request), frozen)
+                self._audit(tx, call, "call.refused", error=why.code)
+            raise PlugbayError(why.code, why.message, why.hint)
+        return Wanted(call, frozen)
+
+    def objection(self, reader: Reader, call: Call) -> CallError | None:
+        if not accounts.is_valid(reader, call.token):
+            return CallError("unauthorized", "the token that made the call has been revoked")
+        # A run reads only the skills that it is offered. Another caller could read any.
+        if call.run and allowed.is_own(call.package):
+            return None
+        return allowed.refusal(reader, call.account, call.package)
 
     def begin(self, tx: Transaction, wanted: Wanted) -> None:
         call = wanted.call
@@ -64,10 +69,9 @@ class Relay:
         calls.insert(self._store, tx, *wanted)
         self._audit(tx, call, "call.requested", input=call.digest)
 
-    def keep(self, tx: Transaction, key: str, conversation: str, documents: list[Json]) -> None:
+    def keep(self, tx: Transaction, origin: Origin, documents: list[Json]) -> None:
         """Attachments, as a call that no device runs."""
-        where = conversation, None, "", now(), Status.COMPLETED.value, None, False, None
-        call = Call(key, *where, "plugbay/attach", Version("plugbay", None, ""), "", documents)
+        call = Call(*origin, "", status=Status.COMPLETED.value, tool=ATTACH, documents=documents)
         calls.insert(self._store, tx, call, None)
 
     def answer(self, key: str, by: Account, answer: Any, step: int | None) -> None:
@@ -79,12 +83,13 @@ class Relay:
             if call.account != by.name and not call.needs_approval:
                 raise not_pending(key.partition("/")[2])
             pending = receipts.from_json(call.to_json(), call.account, lambda _: iter(()))
-            value = views.checked_answer(pending, answer, step)
+            # A view's schema is a device's word, and may take any time to apply. It checks that.
+            value = views.checked_answer(pending, answer, step, must_fit=False)
             request = {"kind": "answer", "answer": value, "step": pending.step}
             request["progress"] = bool(call.run)
             goes_on = not call.needs_approval or value["approved"]
-            if goes_on and (refusal := allowed.refusal(tx, call.account, call.package)):
-                raise refusal
+            if goes_on and (why := self.objection(tx, call)):
+                raise PlugbayError(why.code, why.message, why.hint)
             if call.needs_approval:
                 request |= self._decide(tx, call, by, value["approved"])
             call.status = Status.RUNNING.value
@@ -103,16 +108,17 @@ class Relay:
             self._request(tx, call, {"kind": "cancel", "error": vars(why)}, GRACE_S)
         self._moved(tx, call)
 
-    def report(self, device: Device, call_id: str, position: int, receipt: Json) -> None:
+    def report(self, device: Device, call_id: str, position: int, receipt: Json) -> Call | None:
         """What a device's journal says in the end is true, whichever request it answers."""
         is_final = receipt["admitted"] and receipt["status"] != Status.PENDING
         with self._store.transaction(device.account) as tx:
             call = calls.find(self._store, tx, f"{device.account}/{call_id}")
             if not call or call.device != device.id:
                 raise RequestError("unknown_call", f"this device has no call {call_id}")
-            if call.position is None or not (is_final or position == call.position):
-                return
-            is_cancelled = (call.request or {})["kind"] == "cancel"
+            is_open = call.position is not None or not (call.receipt or {}).get("admitted")
+            if not (position == call.position or (is_final and is_open)):
+                return None
+            is_cancelled = (call.request or {}).get("kind") == "cancel"
             if is_cancelled and receipt["status"] == Status.PENDING:
                 raise RequestError("invalid_request", "a cancelled call cannot be pending")
             is_erased = (call.receipt or {}).get("erased")
@@ -122,44 +128,17 @@ class Relay:
             self._moved(tx, call, was_open)
             if is_erased:
                 calls.erase(self._store, tx, "key = ?", call.key)
+        return call
 
-    def requests(self, device: Device, after: int, most: int) -> list[tuple[int, bytes]]:
-        """The next that the device has yet to answer, with their positions."""
-        where = f"device = ? AND position > ? ORDER BY position LIMIT {most}"
-        while True:
-            due = calls.select(self._store, self._store, where, device.id, after)
-            if all(call.sent for call in due):
-                return [(call.position or 0, self._as_sent(call)) for call in due]
-            with self._store.transaction(device.account) as tx:
-                for call in calls.select(self._store, tx, where, device.id, after):
-                    self._release(tx, call)
-
-    def sweep(self) -> None:
-        """Give up the calls whose devices have been silent too long, or are gone."""
-        where = "deadline < ? ORDER BY deadline LIMIT 100"
-        while overdue := self._store.query(f"SELECT key FROM calls WHERE {where}", now()):
-            for (key,) in overdue:
-                with self._store.transaction(key.partition("/")[0]) as tx:
-                    for call in calls.select(self._store, tx, f"key = ? AND {where}", key, now()):
-                        self._give_up(tx, call)
-
-    def _give_up(self, tx: Transaction, call: Call) -> None:
+    def give_up(self, tx: Transaction, call: Call) -> None:
+        """Its deadline has come, or was brought forward by a removal or a revocation."""
+        is_told = (call.request or {}).get("kind") == "cancel"
+        if call.is_open and not is_told and (why := self.objection(tx, call)):
+            return self.cancel(tx, call, why)
         if was_open := call.is_open:
-            is_idle = call.status == Status.PENDING or not call.sent
-            gone = CallError("device_offline", "the device did not connect in time, or was removed")
-            self._end(tx, call, gone, is_idle)
+            self._end(tx, call, _OFFLINE, call.status == Status.PENDING or not call.sent)
         call.deadline = None
-        self._moved(tx, call, was_open)
-
-    def _release(self, tx: Transaction, call: Call) -> None:
-        """The allow-list may have changed while it waited for its device."""
-        if call.sent:
-            return
-        if call.is_open and (refusal := allowed.refusal(tx, call.account, call.package)):
-            self.cancel(tx, call, CallError(refusal.code, refusal.message, refusal.hint))
-        else:
-            call.sent = True
-            calls.update(self._store, tx, call)
+        return self._moved(tx, call, was_open)
 
     def _end(self, tx: Transaction, call: Call, why: CallError, is_idle: bool) -> None:
         """Without its device, which is told later if it has the call."""
@@ -189,25 +168,18 @@ class Relay:
         return {"authority": authority.sign(self._store.signing_key, binding)} if approved else {}
 
     def _request(self, tx: Transaction, call: Call, request: Json, patience_s: float) -> None:
-        sql = """UPDATE devices SET position = position + 1 WHERE id = ?
-            RETURNING position, stream, removed"""
-        [(call.position, stream, removed)] = tx.query(sql, call.device)
+        sql = "UPDATE devices SET position = position + 1 WHERE id = ? RETURNING position, removed"
+        [(call.position, removed)] = tx.query(sql, call.device)
         call.request, call.deadline = request, now(0 if removed else patience_s)
-        call.sent = request["kind"] == "cancel" or bool(stream and not removed)
-        tx.notify(f"device {call.device}")
+        topic = f"device {call.device}"  # Another process marks it as sent before it sends it.
+        call.sent = request["kind"] == "cancel" or self._store.hub.has(topic)
+        tx.notify(topic)
 
     def _moved(self, tx: Transaction, call: Call, is_news: bool = True) -> None:
         calls.update(self._store, tx, call)
         tx.notify(f"call {call.key}")
         if call.run and is_news:
             runs.wake(tx, call.run)
-
-    def _as_sent(self, call: Call) -> bytes:
-        request = {"id": call.id, "position": call.position, "digest": call.digest}
-        request |= call.request or {}
-        request["conversation"] = call.conversation and call.conversation.partition("/")[2]
-        frozen = calls.frozen_input(self._store, call.key) if request["kind"] == "call" else None
-        return orjson.dumps(request | {"input": frozen})
 
     def _audit(self, tx: Transaction, call: Call, action: str, **details: Any) -> None:
         what = {"call": call.id, "tool": call.tool, "package": call.package.digest}

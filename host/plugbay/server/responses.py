@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator, Awaitable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Mapping
 from typing import Any, NamedTuple
 
 import orjson
@@ -28,11 +28,6 @@ def event(name: str, data: Any, number: int | None = None) -> bytes:
         data = json.dumps(data, allow_nan=False, separators=(",", ":")).encode()
     numbered = b"" if number is None else b"id: %d\n" % number
     return b"%bevent: %b\ndata: %b\n\n" % (numbered, name.encode(), data)
-
-
-async def in_threads(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
-    while (chunk := await asyncio.to_thread(next, chunks, None)) is not None:
-        yield chunk
 
 
 async def send_json(

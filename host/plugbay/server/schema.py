@@ -6,7 +6,10 @@ Times are ISO 8601 text in UTC. A `sealed` column opens only in its own row.
 
 FORMAT = 1
 
-SCHEMA = """
+# A query must repeat this term for SQLite to use the index of the calls that have not ended.
+OPEN = "status IN ('running', 'pending')"
+
+SCHEMA = f"""
 CREATE TABLE server (format INTEGER NOT NULL, id TEXT NOT NULL, secret BLOB NOT NULL);
 CREATE TABLE organisations (name TEXT PRIMARY KEY);
 CREATE TABLE allowed (
@@ -118,6 +121,7 @@ CREATE TABLE calls (
     account TEXT NOT NULL,
     conversation TEXT,
     run TEXT,
+    token TEXT NOT NULL,  -- that made it
     device TEXT NOT NULL,
     created TEXT NOT NULL,
     status TEXT NOT NULL,
@@ -129,7 +133,8 @@ CREATE TABLE calls (
 );
 CREATE INDEX requests ON calls (device, position) WHERE position IS NOT NULL;
 CREATE INDEX deadlines ON calls (deadline) WHERE deadline IS NOT NULL;
-CREATE INDEX pending_calls ON calls (account, created) WHERE status = 'pending';
+CREATE INDEX open_calls ON calls (account, created) WHERE {OPEN};
+CREATE INDEX approvals ON calls (account, created) WHERE needs_approval;
 CREATE INDEX calls_of_conversations ON calls (conversation, status) WHERE conversation IS NOT NULL;
 CREATE TABLE inputs (call TEXT PRIMARY KEY, sealed BLOB NOT NULL)
 """

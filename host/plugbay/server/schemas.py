@@ -16,7 +16,7 @@ ID_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.:@+-]{0,127}"
 ID_RULE = "must be up to 128 letters, digits and the signs _ . : @ + -"
 
 _ID = TEXT | {"pattern": f"^{ID_PATTERN}$"}
-_NAME = TEXT | {"minLength": 1, "maxLength": 256}
+_NAME = TEXT | {"minLength": 1, "maxLength": 256, "pattern": r"^[^\x00-\x1f]*$"}
 _MAYBE, _TEXTS, _OBJECT = or_null(TEXT), array(TEXT), {"type": "object"}
 _BYTES = TEXT | {"contentEncoding": "base64"}
 _JSON_OBJECT = {"type": ["object", "string"], "description": "An object, or its JSON text."}
@@ -204,8 +204,11 @@ SCHEMAS: dict[str, Any] = {
         }
     ),
     "Progress": closed({"id": _ID, "message": TEXT}),
+    "Approval": growing(
+        {"id": TEXT, "account": TEXT, "tool": TEXT, "digest": _MAYBE, "summary": _MAYBE}
+    ),
     "Approvals": growing(
-        {"approvals": array(growing({"id": TEXT, "account": TEXT, "tool": TEXT}, **_RECEIPT))}
+        {"approvals": array(growing({"id": TEXT, "account": TEXT, "tool": TEXT, "time": TEXT}))}
     ),
     "Decision": closed({"approved": FLAG, "digest": TEXT}),
     "Allowed": growing({"allowed": _TEXTS}),

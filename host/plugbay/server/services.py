@@ -8,6 +8,7 @@ from plugbay.server.limits import Allowance, Limits
 from plugbay.server.refusals import RequestError
 from plugbay.server.relaying import Relay
 from plugbay.server.store import Store
+from plugbay.server.threads import FairPool
 
 
 class Services:
@@ -16,6 +17,7 @@ class Services:
         self.models = models
         self.limits = limits
         self.relay = Relay(store, limits.device_wait_s)
+        self.threads = FairPool(64, 8, "plugbay-request")
         self.allowances = collections.defaultdict[str, Allowance](lambda: Allowance(limits))
 
     def model(self, name: str | None) -> tuple[str, Model]:

@@ -52,7 +52,10 @@ class Store:
 
     def seal(self, kind: str, key: str, value: Any, *bound: object) -> bytes:
         """Under the key of the account that `key` begins with. It opens only for the same row."""
-        data = value if isinstance(value, bytes) else orjson.dumps(value)
+        try:
+            data = value if isinstance(value, bytes) else orjson.dumps(value)
+        except orjson.JSONEncodeError as error:
+            raise PlugbayError("invalid_request", f"the {kind} cannot be stored: {error}") from None
         return self.sealer(key.partition("/")[0]).seal(data, _place(kind, key, bound))
 
     def open_bytes(self, kind: str, key: str, sealed: bytes, *bound: object) -> bytes:

@@ -15,6 +15,7 @@ from plugbay.loop.track import Doubts, OnProgress
 from plugbay.models import Model, ModelError, Prompt, Reply
 from plugbay.relay import documents, inputs, receipts
 from plugbay.server import accounts, calls, credits, devices, uploads
+from plugbay.server.calls import Origin
 from plugbay.server.model_call import without_details
 from plugbay.server.refusals import RequestError
 from plugbay.server.services import Services
@@ -80,10 +81,8 @@ class CloudTrack:
         if calls.find(self._store, self._store, key := f"{run.account}/{call_id}"):
             raise PlugbayError("call_conflict", f"the call id {call_id} was already used")
         frozen = inputs.of(order, uploads.described(self._store, run.account, [*_entries(order)]))
-        wanted = self._services.relay.prepare(
-            key, self.device, frozen, run.conversation, progress=True
-        )
-        wanted.call.run = run.key
+        origin = Origin(key, run.conversation, run.key, run.options.token)
+        wanted = self._services.relay.prepare(origin, self.device, frozen, progress=True)
         if wanted.call.request and any(wanted.call.digest in each for each in doubts.values()):
             wanted.call.request["ask"] = IN_DOUBT
         self._stretch.wanted = wanted
@@ -107,8 +106,8 @@ class CloudTrack:
                 self._services.relay.cancel(tx, call, CallError("stopped", "the run ended"))
 
     def skill(self, ref: str) -> tuple[str, str]:
-        package, _ = devices.catalogue(self._store, self.device).find_skill(ref)
-        return package.name, ref
+        skill = devices.catalogue(self._store, self.device).skill(ref)
+        return skill.package, skill.ref
 
     def _find(self, call_id: str) -> calls.Call | None:
         if not call_id.isprintable():

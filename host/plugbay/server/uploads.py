@@ -16,6 +16,8 @@ from plugbay.server.store import Store, now
 from plugbay_abi.limits import DOCUMENTS_BYTES, MIB
 from plugbay_abi.names import document_name_problem
 
+_UNCOUNTED = 64 * 1024
+
 
 class Writer:
     def __init__(self, store: Store, account: str, conversation: str | None, most_mb: int) -> None:
@@ -37,11 +39,7 @@ class Writer:
         sealed = self._store.seal("document", self._key, chunk, self._chunks)
         with self._store.transaction(None) as tx:
             self._update(tx, "size", self._size)
-            [(used,)] = tx.query("SELECT SUM(size) FROM uploads WHERE account = ?", self._account)
-            if used > self._most_mb * MIB:
-                message = f"the account's documents are over {self._most_mb:,} MiB"
-                hint = "Erase a conversation, or ask the server's administrator to prune."
-                raise RequestError("storage_full", message, hint)
+            _check_room(tx, self._account, self._most_mb)
             tx.query("INSERT INTO chunks VALUES (?, ?, ?)", self._key, self._chunks, sealed)
         self._chunks += 1
 
@@ -82,17 +80,44 @@ def chunks(store: Store, account: str, upload: str) -> Iterator[bytes]:
         left, seq = left - len(chunk), seq + 1
 
 
-def described(store: Store, account: str, entries: list[Json]) -> list[Json]:
-    """With the sizes and digests that the server itself has found."""
+def described(
+    store: Store, account: str, entries: list[Json], conversation: str | None = None
+) -> list[Json]:
+    """With the sizes and digests that the server itself has found. Their uploads count as used."""
     check_document_limits(len(entries), 0)
     whole = [_described(store, account, entry) for entry in entries]
     check_document_limits(0, sum(entry["size"] for entry in whole))
+    if named := {entry["upload"] for entry in entries if "upload" in entry}:
+        sql = (
+            "UPDATE uploads SET created = ?, conversation = COALESCE(conversation, ?) WHERE key = ?"
+        )
+        with store.transaction(account) as tx:
+            for upload in named:
+                tx.query(sql, now(), conversation, f"{account}/{upload}")
     return whole
+
+
+def count(
+    store: Store, account: str, conversation: str | None, size: int, most_mb: int | None
+) -> None:
+    """Have a large call, message or receipt take its room, until it is erased as a document is."""
+    if size > _UNCOUNTED:
+        with store.transaction(account) as tx:
+            row = f"{account}/{secrets.token_hex(16)}", account, conversation, now(), size
+            tx.query("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, NULL)", *row)
+            if most_mb:
+                _check_room(tx, account, most_mb)
 
 
 def erase(tx: Transaction, where: str, *values: object) -> None:
     for (key,) in tx.query(f"DELETE FROM uploads WHERE {where} RETURNING key", *values):
         tx.query("DELETE FROM chunks WHERE upload = ?", key)
+
+
+def _check_room(tx: Transaction, account: str, most_mb: int) -> None:
+    if tx.query("SELECT SUM(size) FROM uploads WHERE account = ?", account)[0][0] > most_mb * MIB:
+        hint = "Erase a conversation, or ask the server's operator to prune."
+        raise RequestError("storage_full", f"the account may store {most_mb:,} MiB", hint)
 
 
 def _described(store: Store, account: str, entry: Json) -> Json:

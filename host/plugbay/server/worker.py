@@ -4,8 +4,7 @@ import asyncio
 import functools
 import logging
 import threading
-import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 
 from plugbay.calls import CallError
 from plugbay.errors import JournalError
@@ -18,48 +17,60 @@ from plugbay.loop.toolbox import Toolbox
 from plugbay.models import Model
 from plugbay.server import accounts, allowed, devices, runs
 from plugbay.server.devices import Device
+from plugbay.server.schema import OPEN
 from plugbay.server.services import Services
+from plugbay.server.store import now
 from plugbay.server.stretch import Closing, Outdated, Stretch, Suspended
+from plugbay.server.threads import FairPool
 from plugbay.server.track import CloudTrack
 
 _KEPT = 256  # histories, so that a run which goes on soon does not read its whole past again
+_LONGEST_PAUSE_S = 30
 _log = logging.getLogger("plugbay.server")
 
 
 class Worker:
     def __init__(self, services: Services, loop: asyncio.AbstractEventLoop) -> None:
         self._services, self._store = services, services.store
-        self._loop = loop
-        self._threads = ThreadPoolExecutor(services.limits.workers, "plugbay-run")
+        self._loop, limits = loop, services.limits
+        self._threads = FairPool(limits.workers, max(1, limits.workers // 2), "plugbay-run")
         self._histories: dict[str, tuple[History, int]] = {}
         self._lock = threading.Lock()
         self._offers = functools.lru_cache(_KEPT)(self._make_offers)
 
     def submit(self, key: str) -> Future[None]:
-        return self._threads.submit(self._work, key)
+        return self._threads.submit(key.partition("/")[0], self._work, key)
 
     def close(self) -> None:
-        self._threads.shutdown(cancel_futures=True)
+        self._threads.close()
 
     def _work(self, key: str) -> None:
-        failure = None
+        failure, pause_s = None, 0.0
         while not self._store.hub.is_closed:
             try:
+                if pause_s:
+                    self._await_the_database(key, pause_s)
                 if self._advance(key, failure):
                     return None
+                pause_s = 0
             except (Outdated, Closing):
-                pass
+                pause_s = 0
             except Exception as error:
-                if isinstance(error, JournalError) and error.code != "journal_damaged":
-                    _log.error("%s", error)
-                    time.sleep(1)
-                    continue
                 cause = error.message if isinstance(error, JournalError) else type(error).__name__
-                _log.error("the run %s failed: %s", key, cause)
-                if failure:
+                _log.error("the run %s cannot go on: %s", key, cause)
+                if isinstance(error, JournalError) and error.code != "journal_damaged":
+                    pause_s = min(2 * pause_s or 0.25, _LONGEST_PAUSE_S)
+                elif failure:
                     return self._abandon(key, failure)
-                failure = CallError("run_failed", f"the server could not go on ({cause})")
+                else:
+                    failure = CallError("run_failed", f"the server could not go on ({cause})")
         raise Closing
+
+    def _await_the_database(self, key: str, pause_s: float) -> None:
+        """So that the model is not asked for a reply that cannot be kept, or charged."""
+        self._store.hub.closing.wait(pause_s)
+        with self._store.transaction(key.partition("/")[0]) as tx:
+            tx.query("UPDATE runs SET wakes = wakes WHERE key = ?", key)
 
     def _advance(self, key: str, failure: CallError | None) -> bool:
         """True if it has nothing more to do for now."""
@@ -115,6 +126,10 @@ class Worker:
             seq = runs.count_entries(tx, run.uid)
             runs.append(self._store, tx, run, seq, [{"end": "failed", "error": vars(failure)}])
             tx.query("UPDATE runs SET status = 'failed', ended = ? WHERE key = ?", seq, key)
+            sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND {OPEN} AND run = ?"
+            tx.query(sql, now(), run.account, key)
+            ending = {"run": run.id, "status": "failed", "error": failure.code}
+            self._store.audit(tx, run.account, "run.ended", **ending)
 
 
 _NO_MODEL: Model = ScriptedModel()

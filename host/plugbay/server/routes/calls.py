@@ -1,6 +1,5 @@
 """Calls that a client has relayed to a device, with no model."""
 
-import asyncio
 import time
 
 import orjson
@@ -11,14 +10,13 @@ from plugbay.loop.run import new_id
 from plugbay.relay import inputs
 from plugbay.relay.documents import Json
 from plugbay.server import calls, devices, responses, uploads
-from plugbay.server.calls import Call
-from plugbay.server.endpoints import Visit, endpoint
+from plugbay.server.calls import Call, Origin
+from plugbay.server.endpoints import SMALL, Visit, endpoint
 from plugbay.server.engine import Reader
 from plugbay.server.hub import Waiter
 from plugbay.server.refusals import RequestError
 
 _WAIT = {"wait": "Seconds, up to 50, to wait while the call is running."}
-_SMALL = 64 * 1024
 
 
 @endpoint("POST /v1/calls", "Call", takes="NewCall", query=_WAIT)
@@ -26,7 +24,7 @@ async def make_call(visit: Visit) -> bytes:
     """Call a tool, or run a script, on a device. The same id again gives the same call."""
     key, wait_s = f"{visit.owner}/{visit.body.get('id') or new_id('relay')}", _wait_s(visit, 30)
     with visit.store.hub.listening(f"call {key}", waiter := Waiter()):
-        is_new = await asyncio.to_thread(_begin, visit, key)
+        is_new = await visit.offload(_begin, visit, key)
         return await _settled(visit, key, waiter, wait_s, is_new, {"replayed": not is_new})
 
 
@@ -39,11 +37,14 @@ async def get_call(visit: Visit) -> bytes:
 
 @endpoint("POST /v1/calls/{id}/answer", "Call", takes="Answer", query=_WAIT)
 async def answer_call(visit: Visit) -> bytes:
-    """Answer a pending call's view, deny it, or as an approver approve it. Its run goes on."""
+    """Answer a pending call's view, deny it, or as an approver approve it. Its run goes on.
+
+    An answer that does not fit the view leaves the call pending, with the error `invalid_answer`.
+    """
     key, wait_s, step = visit.key(), _wait_s(visit, 30), visit.body.get("step")
     with visit.store.hub.listening(f"call {key}", waiter := Waiter()):
         answer = key, visit.account, visit.body["answer"], step
-        await asyncio.to_thread(visit.services.relay.answer, *answer)
+        await visit.offload(visit.services.relay.answer, *answer)
         return await _settled(visit, key, waiter, wait_s, False, {})
 
 
@@ -67,10 +68,9 @@ def _begin(visit: Visit, key: str) -> bool:
         return False
     if not (device := devices.choose(store, visit.owner, asked.get("device"))):
         raise RequestError("unknown_device", "the account has no device", "Run `plugbay connect`.")
-    conversation = asked.get("conversation") and f"{visit.owner}/{asked['conversation']}"
-    wanted = visit.services.relay.prepare(
-        key, device, frozen, conversation, timeout=asked.get("timeout")
-    )
+    visit.count_storage(asked.get("conversation"))
+    origin = Origin(key, _conversation(visit), None, visit.token_id)
+    wanted = visit.services.relay.prepare(origin, device, frozen, timeout=asked.get("timeout"))
     with store.transaction(visit.owner) as tx:
         if _repeats(visit, tx, key, frozen, replacing=True):
             return False
@@ -78,9 +78,15 @@ def _begin(visit: Visit, key: str) -> bool:
     return True
 
 
+def _conversation(visit: Visit) -> str | None:
+    return f"{visit.owner}/{visit.body['conversation']}" if "conversation" in visit.body else None
+
+
 def _frozen(visit: Visit) -> Json:
     asked = visit.body
-    entries = uploads.described(visit.store, visit.owner, asked.get("documents", []))
+    entries = uploads.described(
+        visit.store, visit.owner, asked.get("documents", []), _conversation(visit)
+    )
     if "script" not in asked:
         return inputs.of(
             Order(asked["tool"], asked.get("arguments", {}), (), asked.get("records")), entries
@@ -125,7 +131,7 @@ async def _settled(
     def shown() -> bytes:
         return orjson.dumps(_get(visit, visit.store, key).to_json() | more)
 
-    return await (visit.glance(shown) if size <= _SMALL else asyncio.to_thread(shown))
+    return await (visit.glance(shown) if size <= SMALL else visit.offload(shown))
 
 
 def _status(visit: Visit, key: str) -> tuple[str, int]:

@@ -1,6 +1,5 @@
 """Enrolling devices, and what a device does with its own token."""
 
-import asyncio
 import contextlib
 import secrets
 import time
@@ -8,13 +7,12 @@ from collections.abc import AsyncIterator
 
 from plugbay.errors import JournalError
 from plugbay.relay.documents import Json
-from plugbay.server import accounts, allowed, calls, devices, uploads
-from plugbay.server.endpoints import Visit, endpoint
+from plugbay.server import accounts, allowed, calls, delivery, devices, uploads
+from plugbay.server.endpoints import SMALL, Visit, endpoint
 from plugbay.server.hub import Waiter
 from plugbay.server.refusals import RequestError
 from plugbay.server.responses import EVENTS, KEEP_ALIVE, KEEP_ALIVE_S, Stream, event
 
-_SMALL = 64 * 1024
 _BATCH = 16
 _PROGRESS_CHARS = 500
 
@@ -58,7 +56,8 @@ def announce(visit: Visit) -> Json:
 async def receive_requests(visit: Visit) -> Stream:
     """A `request` (Request) for each that has no report yet, and then for each new one."""
     stream = secrets.token_hex(8)
-    await asyncio.to_thread(devices.mark, visit.store, visit.device, stream, True)
+    await visit.offload(delivery.review, visit.store, visit.services.relay, visit.device)
+    await visit.offload(devices.mark, visit.store, visit.device, stream, True)
     return Stream(EVENTS, _requests(visit, stream))
 
 
@@ -70,7 +69,8 @@ def report(visit: Visit) -> Json:
         receipt["documents"] = uploads.described(visit.store, visit.owner, receipt["documents"])
     for name in {"stdout_base64", "stderr_base64"} & receipt.keys():
         uploads.decoded(receipt[name], name)
-    visit.services.relay.report(visit.device, call, int(position), receipt)
+    if taken := visit.services.relay.report(visit.device, call, int(position), receipt):
+        visit.count_storage((taken.conversation or "").partition("/")[2], may_refuse=False)
     return {"done": True}
 
 
@@ -109,10 +109,10 @@ async def _requests(visit: Visit, stream: str) -> AsyncIterator[bytes]:
                     yield KEEP_ALIVE
                 if time.monotonic() > marked + devices.SEEN_EVERY_S:
                     marked = time.monotonic()
-                    await asyncio.to_thread(devices.mark, store, device, stream, True)
+                    await visit.offload(devices.mark, store, device, stream, True)
     finally:
         with contextlib.suppress(JournalError):
-            await asyncio.to_thread(devices.mark, store, device, stream, False)
+            await visit.offload(devices.mark, store, device, stream, False)
 
 
 async def _due(visit: Visit, after: int) -> list[tuple[int, bytes]] | None:
@@ -124,6 +124,6 @@ async def _due(visit: Visit, after: int) -> list[tuple[int, bytes]] | None:
         return None
     if sizes[0][0] is None:
         return []
-    is_light = all(sent and size <= _SMALL for sent, size in sizes)
-    read = visit.glance if is_light else asyncio.to_thread
-    return await read(visit.services.relay.requests, visit.device, after, len(sizes))
+    is_light = all(sent and size <= SMALL for sent, size in sizes)
+    read = visit.glance if is_light else visit.offload
+    return await read(delivery.requests, visit.store, visit.device, after, len(sizes))

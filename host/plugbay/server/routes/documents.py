@@ -3,7 +3,7 @@
 import asyncio
 
 from plugbay.relay.documents import Json
-from plugbay.server import responses, uploads
+from plugbay.server import uploads
 from plugbay.server.endpoints import Visit, endpoint
 from plugbay.server.refusals import RequestError
 from plugbay.server.responses import Stream
@@ -20,12 +20,12 @@ async def upload_document(visit: Visit) -> Json:
     """Store a document, to name it in a call, a message or a receipt."""
     has_owner = "conversation" in visit.request.query_params
     where = visit.store, visit.owner, visit.name("conversation") if has_owner else None
-    writer = await asyncio.to_thread(uploads.Writer, *where, visit.services.limits.storage_mb)
+    writer = await visit.offload(uploads.Writer, *where, visit.services.limits.storage_mb)
     try:
         await _copy(visit, writer)
-        return await asyncio.to_thread(writer.finish)
+        return await visit.offload(writer.finish)
     except BaseException:
-        await asyncio.to_thread(writer.discard)
+        await visit.offload(writer.discard)
         raise
 
 
@@ -35,7 +35,7 @@ async def download_document(visit: Visit) -> Stream:
     """The bytes of a document's `upload`."""
     which = visit.store, visit.owner, visit.name("id")
     facts = await visit.glance(uploads.facts, *which)
-    return Stream(_BYTES, responses.in_threads(uploads.chunks(*which)), facts["size"])
+    return Stream(_BYTES, visit.streamed(uploads.chunks(*which)), facts["size"])
 
 
 async def _copy(visit: Visit, writer: uploads.Writer) -> None:
@@ -48,7 +48,7 @@ async def _copy(visit: Visit, writer: uploads.Writer) -> None:
             raise RequestError("request_timeout", f"nothing came for {_SILENCE_S} s") from None
         unwritten += chunk or b""
         if len(unwritten) >= CHUNK_BYTES or (chunk is None and unwritten):
-            await asyncio.to_thread(writer.write, bytes(unwritten))
+            await visit.offload(writer.write, bytes(unwritten))
             unwritten.clear()
         if chunk is None:
             return

@@ -1,12 +1,11 @@
 """Admission, and single model calls for conversations on the local track."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
 from plugbay.models import Message, ModelTool, Prompt
 from plugbay.relay.documents import Json
-from plugbay.server import accounts, credits, refusals, schemas
+from plugbay.server import credits, schemas
 from plugbay.server.endpoints import Visit, endpoint
 from plugbay.server.model_call import ModelCall
 from plugbay.server.refusals import RequestError
@@ -32,7 +31,7 @@ async def model_call(visit: Visit) -> Stream:
     """
     cancels = visit.services.allowances[visit.owner].cancels
     cancels.check()
-    call = await asyncio.to_thread(_admit, visit)
+    call = await visit.offload(_admit, visit)
 
     async def events() -> AsyncIterator[bytes]:
         try:
@@ -53,9 +52,7 @@ def _admit(visit: Visit) -> ModelCall:
     messages = [Message.from_json(message) for message in asked["messages"]]
     tools = [ModelTool(**tool) for tool in asked.get("tools", ())]
     prompt = Prompt(asked["id"], asked.get("system", ""), messages, tools)
-    if not (found := accounts.holder(visit.store, visit.token)):  # The upload may have been slow.
-        raise refusals.unauthorized()
-    credits.check(found[0])
+    credits.check(visit.account)
     if not credits.claim(visit.store, visit.owner, prompt.id):
         message = f"the model-call id {prompt.id} has been used"
         raise RequestError("call_used", message, "Give each call a new id.")

@@ -4,37 +4,41 @@ from datetime import datetime
 
 from plugbay.dispatch.admission import not_pending
 from plugbay.relay.documents import Json
-from plugbay.server import allowed, calls, responses
+from plugbay.server import allowed, calls
 from plugbay.server.endpoints import Visit, endpoint
 from plugbay.server.refusals import RequestError
 from plugbay.server.responses import Stream
 from plugbay.server.store import stamp
 
 _LINES = "application/x-ndjson"
-_SHOWN = "id account device run time tool version package digest summary error"
-_MOST_LISTED = 1000
+_LISTED = "id", "account", "device", "run", "time", "tool", "version", "package"
+_EACH = 100
 
 
 @endpoint("GET /v1/approvals", "Approvals", who="approver")
 def list_approvals(visit: Visit) -> Json:
-    """The organisation's calls that wait for an approval: the oldest 1,000."""
-    where = f"status = 'pending' AND needs_approval ORDER BY created LIMIT {_MOST_LISTED}"
-    members = "account IN (SELECT name FROM accounts WHERE organisation = ?)"
-    found = calls.select(
-        visit.store, visit.store, f"{members} AND {where}", visit.account.organisation
-    )
-    shown = (call.to_json() for call in found)
-    return {"approvals": [{name: each.get(name) for name in _SHOWN.split()} for each in shown]}
+    """The organisation's calls that wait for an approval: each account's oldest 100."""
+    sql = f"""SELECT key FROM (
+            SELECT key, created, ROW_NUMBER() OVER (PARTITION BY account ORDER BY created) AS place
+            FROM calls JOIN accounts ON account = name WHERE organisation = ? AND needs_approval
+        ) AS waiting WHERE place <= {_EACH} ORDER BY created"""
+    keys = visit.store.query(sql, visit.account.organisation)
+    found = filter(None, (calls.find(visit.store, visit.store, key) for (key,) in keys))
+    return {"approvals": [_shown(call) for call in found]}
+
+
+@endpoint("GET /v1/approvals/{account}/{id}", "Approval", who="approver")
+def get_approval(visit: Visit) -> Json:
+    """What an approver must read, and the digest to approve."""
+    if not (call := calls.find(visit.store, visit.store, _key(visit))) or not call.needs_approval:
+        raise not_pending(visit.name("id"))
+    return _shown(call, "digest", "summary", "error")
 
 
 @endpoint("POST /v1/approvals/{account}/{id}", "Outcome", takes="Decision", who="approver")
 def decide(visit: Visit) -> Json:
     """Approve or deny the call that has this digest. An approval becomes a signed authority."""
-    sql = "SELECT 1 FROM accounts WHERE name = ? AND organisation = ?"
-    owner, call = visit.request.path_params["account"], visit.name("id")
-    if not owner.isprintable() or not visit.store.query(sql, owner, visit.account.organisation):
-        raise not_pending(call)
-    visit.services.relay.answer(f"{owner}/{call}", visit.account, visit.body, 0)
+    visit.services.relay.answer(_key(visit), visit.account, visit.body, 0)
     return {"done": True}
 
 
@@ -65,4 +69,18 @@ async def export_audit(visit: Visit) -> Stream:
         hint = "Write a time such as 2027-01-31T09:00:00Z."
         raise RequestError("invalid_request", "since is not an ISO 8601 time", hint) from None
     pages = visit.store.audit_pages(visit.account.organisation, start)
-    return Stream(_LINES, responses.in_threads(pages))
+    return Stream(_LINES, visit.streamed(pages))
+
+
+def _key(visit: Visit) -> str:
+    """Of a colleague's call."""
+    sql = "SELECT 1 FROM accounts WHERE name = ? AND organisation = ?"
+    owner, call = visit.request.path_params["account"], visit.name("id")
+    if not owner.isprintable() or not visit.store.query(sql, owner, visit.account.organisation):
+        raise not_pending(call)
+    return f"{owner}/{call}"
+
+
+def _shown(call: calls.Call, *more: str) -> Json:
+    whole = call.to_json()
+    return {name: whole.get(name) for name in (*_LISTED, *more)}

@@ -1,6 +1,5 @@
 """Runs and conversations."""
 
-import asyncio
 import time
 from collections.abc import AsyncIterator
 
@@ -26,11 +25,15 @@ async def begin_run(visit: Visit) -> Json:
     """
     deadline = time.monotonic() + _MAKING_WAY_S
     given = visit.services, visit.owner, visit.token_id, visit.body
+    await visit.offload(visit.count_storage, visit.body.get("conversation"))
     while time.monotonic() < deadline:
-        run, is_it = await asyncio.to_thread(conversations.begin, *given)
+        run, is_it = await visit.offload(conversations.begin, *given)
         if is_it:
-            return await asyncio.to_thread(conversations.shown_run, visit.store, run)
-        await asyncio.sleep(0.01)
+            return await visit.offload(conversations.shown_run, visit.store, run)
+        with visit.store.hub.listening(f"run {run.key}", waiter := Waiter()):
+            last = await visit.glance(runs.find, visit.store, visit.store, run.key)
+            if last and last.ended is None:
+                await waiter.wait(deadline - time.monotonic())
     raise RequestError("conversation_busy", "its last run is still stopping", "Try again.")
 
 
@@ -105,7 +108,7 @@ async def _events(visit: Visit, run: Run, seq: int) -> AsyncIterator[bytes]:
     news: list[bytes] = []
     with visit.store.hub.listening(f"run {run.key}", waiter := Waiter()):
         while not visit.store.hub.is_closed:
-            text, seq, is_last, has_more = await asyncio.to_thread(_page, visit, run, seq, news)
+            text, seq, is_last, has_more = await visit.offload(_page, visit, run, seq, news)
             yield text or KEEP_ALIVE
             if is_last:
                 return
