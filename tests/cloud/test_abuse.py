@@ -92,7 +92,8 @@ def test_a_devices_word_is_neither_run_nor_stored_blindly(person):
     assert device.announce("d\0") == 400
     me.post("calls?wait=0", id="call", tool="p/t")
     deep = json.loads("[" * 300 + "]" * 300)
-    assert device.report(request := device.next(), status="completed", value=deep) == 400
+    request = device.next()
+    assert device.report(request, status="completed", value=deep) == 400
     device.report(
         request, status="pending", step=1, view={"kind": "form", "title": "", "schema": {"type": 5}}
     )
@@ -115,7 +116,8 @@ def test_a_call_in_doubt_is_known_however_it_is_spelt(person):
         "runs", text=plays(*(("plugbay__run", {"skill": s, "script": path}) for s, path in names))
     )
     for is_repeat in False, True, True:
-        assert ("ask" in (request := device.next())) == is_repeat
+        request = device.next()
+        assert ("ask" in request) == is_repeat
         device.report(request, status="unknown", error={"code": "x", "message": "", "hint": ""})
 
 

@@ -56,6 +56,18 @@ def test_a_member_chats_and_an_approver_lets_a_write_through(
         "conversation first: completed, 20 credits",
     )
 
+    for withdrawal in ("cloud", "approve", "--deny"), None:
+        call = json.loads(
+            cli(*chat, "--json", plays(("work/send", {})), code=4).stdout.splitlines()[-1]
+        )
+        if withdrawal:
+            cli(*withdrawal, call["pending"]["id"])
+            assert cli(*chat, "--resume").stdout.startswith("denied")
+        else:
+            cli("stop", "--track=cloud", "--conversation=first")
+            assert boss("cloud", "approvals", "--json").stdout == "[]\n"
+    assert "package_not_allowed" in cli(*chat, "--allow=.", "Hi", code=3).stderr
+
     code, screen = on_a_terminal(*chat, plays(("work/ask", {})), typed="7\n")
     assert (code, screen.endswith("7\n")) == (0, True)
     assert [each["id"] for each in json.loads(cli("chats", "--track=cloud", "--json").stdout)] == [

@@ -1,6 +1,7 @@
 """Conversations that belong to the server."""
 
 import asyncio
+import contextlib
 import gc
 import threading
 
@@ -192,6 +193,31 @@ def test_a_revoked_token_or_a_sign_out_ends_a_run(me, host, threads, runs, go):
     accounts.revoke(me.server.store, me.token_id)
     ended = eventually(lambda: [each for each in me.audit() if each["action"] == "run.ended"])
     assert (ended[0]["run"], ended[0]["status"], me.balance) == (run, "stopped", 1000 - COST)
+
+
+def test_a_file_grant_does_not_pass_to_the_next_conversation_of_that_id(me, host, tmp_path):
+    def sees(talk):
+        return "folder" in talk.send(plays(("files/list", {}))).text
+
+    folder, talk = write_files(tmp_path / "folder", {"a.txt": ""}), CloudConversation(host, "same")
+    for _ in range(2):
+        host.files.allow(folder, conversation="same", track="cloud")
+        talk.send(plays("Hi"))
+        assert sees(talk)
+        me.http.delete("conversations/same")
+    assert not sees(talk)
+    assert host.files.list() == []
+
+
+@pytest.mark.parametrize("is_connected", [True, False])
+def test_a_call_that_its_owner_cancels_on_the_device_waits_no_longer(me, host, is_connected):
+    (talk := CloudConversation(host)).send(plays(("work/send", {})))
+    with contextlib.ExitStack() as stack:
+        if is_connected:
+            stack.enter_context(plugbay.Device(host))
+        assert host.cancel(talk.run["pending"], track="cloud")
+        with plugbay.Device(host):
+            assert me.run_when(talk.run["id"], "completed")["text"].startswith("cancelled")
 
 
 def test_erasing_and_pruning_leave_no_content(me, host, device):

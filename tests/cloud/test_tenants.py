@@ -60,6 +60,7 @@ def theirs(me, host, device):
         "GET /v1/allowed": ("", None),
         "PATCH /v1/allowed": ("", {"add": ["planted"]}),
         "GET /v1/audit": ("", None),
+        "GET /v1/device/pending": ("", None),
         "GET /v1/device/requests": ("", None),
         "POST /v1/device/progress": ("", {"id": "due", "message": "planted"}),
         "POST /v1/device/reports": ("", {"id": "due", "position": 3, "receipt": RECEIPT}),

@@ -150,7 +150,8 @@ def prune(before: datetime, yes: bool) -> None:
     from plugbay.server import conversations
 
     confirm_pruning("every account", before, yes)
-    output.say(f"Erased {conversations.prune(_open_store(), stamp(before)):,} conversations.")
+    conversations.prune(_open_store(), stamp(before))
+    output.say("Erased the ended conversations, calls and documents from before then.")
 
 
 def _open_store(create: bool = False) -> Store:

@@ -45,7 +45,7 @@ _EXITS = {"completed": 0, "failed": Exit.FAILED, "waiting": Exit.PENDING, "stopp
 @click.option("--only", multiple=True, metavar="PACKAGE", help="Offer only these packages.")
 @click.option("--system", default="", help="More instructions for the model.")
 @click.option("--max-turns", type=click.IntRange(1), default=100, show_default=True)
-@click.option("--device", metavar="ID", help="On the cloud track, call another of your devices.")
+@click.option("--device", metavar="NAME", help="On the cloud track, call another of your devices.")
 @out_options
 @scope_options
 @json_option
@@ -77,8 +77,11 @@ def chat(
         host, id_, only=(*only, *["files"] * bool(allow)) if only else None, **options
     )
     _ = conversation.model  # So that its absence is said before anything is typed.
-    for name in set(() if device else only) - {tool.partition("/")[0] for tool in host.tools()}:
-        host.package(name)
+    if track == "cloud":
+        _check_device(conversation, {*only, *["files"] * bool(allow)})
+    else:
+        for name in set(only) - {tool.partition("/")[0] for tool in host.tools()}:
+            host.package(name)
     for path in allow:
         host.files.allow(
             path, conversation=conversation.id, account=conversation.account, track=track
@@ -87,7 +90,11 @@ def chat(
     if message is None and not resume and not os.isatty(0):
         message = sys.stdin.read(8 << 20)
     if message is not None or resume:
-        turn = screen.run(message, files)
+        try:
+            turn = screen.run(message, files)
+        except KeyboardInterrupt:
+            output.say(f"\nconversation {conversation.id}: stopped", err=True, dim=True)
+            raise
         sys.exit(Exit.HOST if screen.has_lost else _EXITS[turn.status])
     while (message := _prompt()) is not None:
         try:
@@ -101,6 +108,26 @@ def chat(
 
 def _kind(track: str) -> "type[Conversation] | type[CloudConversation]":
     return plugbay.CloudConversation if track == "cloud" else plugbay.Conversation
+
+
+def _check_device(conversation: Any, wanted: set[str]) -> None:
+    device = conversation.device
+    packages = {each["name"]: each["allowed"] for each in device["packages"]}
+    for name in sorted(wanted):
+        if name not in packages:
+            hint = "Install it there, or serve it with `plugbay connect`."
+            raise PlugbayError("unknown_package", f"the device does not serve {name}", hint)
+        if not packages[name]:
+            hint = f"Its admin can run `plugbay cloud allow {name}`."
+            raise PlugbayError(
+                "package_not_allowed", f"the organisation does not allow {name}", hint
+            )
+    if not wanted and (refused := [name for name in packages if not packages[name]]):
+        output.say(
+            f"The organisation does not allow: {receipts.listed(refused)}", err=True, dim=True
+        )
+    if not device["online"] and conversation._device:
+        output.say(f"{device['name']} is offline, so calls will wait for it.", err=True)
 
 
 def _prompt() -> str | None:

@@ -97,12 +97,17 @@ def approvals(account: str, as_json: bool) -> None:
 
 @cloud.command()
 @click.argument("call", metavar="[ACCOUNT/]ID")
-@click.option("--deny", is_flag=True, help="Refuse it instead.")
+@click.option(
+    "--deny", is_flag=True, help="Refuse it instead. For your own call, that needs no role."
+)
 @click.option("--digest", help="Do not ask: approve it if it has this digest.")
 @account_option
 def approve(call: str, deny: bool, digest: str | None, account: str) -> None:
     """Show a call of the organisation that waits, and approve it."""
     server = _open(account)
+    if deny and "/" not in call and (own := server.receipt(call)) and not own.view:
+        server.post_answer(call, {"approved": False}, 0)
+        return output.say("Denied.")
     if "/" not in call:
         listed = server.request("GET", "approvals")["approvals"]
         if len(owners := [each["account"] for each in listed if each["id"] == call]) != 1:
@@ -141,19 +146,6 @@ def answer(call_id: str, text: str | None, step: int | None, account: str) -> No
     else:
         server.post_answer(call_id, read_json_argument(text), step)
     output.say("Answered. It goes on when its device hears of it.")
-
-
-@cloud.command()
-@click.argument("conversation")
-@account_option
-def stop(conversation: str, account: str) -> None:
-    """Stop a conversation's run."""
-    server = _open(account)
-    run = server.request("GET", f"conversations/{quote(conversation)}/run")
-    was_open = server.request("POST", f"runs/{run['id']}/stop")["done"]
-    output.say(
-        "Stopped" if was_open else f"Its last run had already ended: {run['status']}", err=True
-    )
 
 
 @cloud.command()

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import plugbay
 from plugbay import Host, PlugbayError, Receipt, Status
 from plugbay.cli import asking, output, receipts
 from plugbay.cli.shared import (
@@ -124,9 +125,14 @@ def cancel(call_id: str, **scope: str) -> None:
 @click.option("--conversation", help="Only this conversation's.")
 @scope_options
 def stop(conversation: str | None, **scope: str) -> None:
-    """Cancel every unfinished call of a conversation, or of the account."""
-    open_existing_host().stop(conversation=conversation, **scope)
-    output.say("Stopped", err=True)
+    """End a conversation's run and its calls or, with none named, every call of the account."""
+    host, account = open_existing_host(), scope["account"]
+    try:
+        if scope["track"] == "cloud" and conversation and plugbay.SignIn.read(host, account):
+            plugbay.CloudConversation(host, conversation, account=account).stop()
+    finally:
+        host.stop(conversation=conversation, **scope)
+    output.say(f"Stopped whatever was unfinished on the {scope['track']} track", err=True)
 
 
 def _waiting(host: Host, call_id: str, scope: dict[str, str]) -> Receipt:

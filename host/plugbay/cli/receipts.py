@@ -17,6 +17,7 @@ from plugbay.cli.shared import Exit
 _RECORDS_SHOWN = 20
 _COLUMNS_SHOWN = 12
 _NAMES_SHOWN = 5
+_OF_AN_ANSWER = "invalid_answer", "stale_answer", "needs_authority"
 
 
 def conclude(receipt: Receipt, out: Path | None, overwrite: bool, as_json: bool) -> NoReturn:
@@ -57,7 +58,7 @@ def show(receipt: Receipt, out: Path | None) -> None:
     ran = f" in {receipt.duration_ms:.1f} ms" if receipt.duration_ms else ""
     how = " (replayed)" if receipt.replayed else ran
     how += f", with exit code {receipt.exit_code}" if receipt.exit_code else ""
-    is_answer = receipt.error and receipt.error.code in ("invalid_answer", "stale_answer")
+    is_answer = receipt.error and receipt.error.code in _OF_AN_ANSWER
     state = (
         "the answer is refused, and it is still pending" if is_answer else f"{receipt.status}{how}"
     )

@@ -49,7 +49,7 @@ class Cloud:
 
     def request(self, method: str, path: str, body: Any = None) -> Any:
         """Any JSON endpoint, by its path under /v1/. Raises `PlugbayError` for a refusal."""
-        return self._link.ask(method, path, body)
+        return self._link.ask(method, path.removeprefix("/v1/"), body)
 
     def call(
         self,

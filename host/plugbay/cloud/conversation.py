@@ -95,6 +95,18 @@ class CloudConversation:
         """Its last run, as the HTTP API shows it: with its `status` and its `credits`."""
         return self._get(f"{self._path}/run") or None
 
+    @property
+    def device(self) -> Json:
+        """As the HTTP API shows it: whether it is `online`, and which `packages` are allowed."""
+        with self._serving() as (named, _):
+            listed: list[Json] = self._cloud.request("GET", "devices")["devices"]
+        if len(found := [each for each in listed if named in (each["id"], each["name"])]) != 1:
+            message = f"{len(found) or 'no'} devices of the account are called {named}"
+            raise PlugbayError(
+                "unknown_device", message, "`plugbay cloud devices` lists their ids."
+            )
+        return found[0]
+
     def send(
         self, text: str, *, files: Iterable[DocumentSource] | None = None, on_event: OnEvent = None
     ) -> Turn:
@@ -149,16 +161,16 @@ class CloudConversation:
             self.stop()
             self._follow(lambda device: run, None)
         self._cloud.request("DELETE", self._path)
-        for grant in self._host.files.list(account=self.account):
-            if (grant.track, grant.conversation) == (self.track, self.id):
-                self._host.files.revoke(grant.handle, account=self.account)
+        self._host.files._forget(self.account, self.track, self.id)
         return True
 
     def _begin(self, device: str, said: Json) -> Json:
         body = (
             {"id": new_id("run"), "conversation": self.id, "device": device} | self._options | said
         )
-        return dict(patiently(lambda: self._cloud.request("POST", "runs", body), 5))
+        run: Json = patiently(lambda: self._cloud.request("POST", "runs", body), 5)
+        self._host.files._bind(self.account, self.id, run["uid"])
+        return run
 
     def _follow(self, begin: Callable[[str], Json], on_event: OnEvent) -> Turn:
         with self._serving() as (device, check):

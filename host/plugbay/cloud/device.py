@@ -67,7 +67,8 @@ class Device:
 
     def announce(self) -> None:
         """Tell the server now of what was just installed or removed. It does so soon anyway."""
-        self._serving.announce()
+        if self._state in ("connected", "reconnecting"):
+            self._serving.announce()
 
     def wait(self) -> None:
         """Until it is closed. Raises `PlugbayError` if it can serve no longer."""
@@ -154,7 +155,7 @@ class Device:
                     )
                 if self._state == "connected":
                     self._serving.announce()
-                    self._serving.tell_progress()
+                    self._serving.tell_news()
             except PlugbayError as error:
                 if error.code not in (*PASSING, "unknown_call"):
                     self._fail(error)

@@ -84,7 +84,7 @@ class Errands:
             return self._run(errand, request, self._admit(request))
         if not stored:
             raise Ended("unknown_call", "the device's journal does not have this call")
-        if request["kind"] == "call" or request["step"] != stored.step:
+        if request["kind"] != "answer" or request["step"] != stored.step:
             return stored
         return self._answer(errand, request, stored)
 
@@ -102,6 +102,8 @@ class Errands:
         frozen, package = request["input"], request["package"]
         if inputs.digest(frozen) != request["digest"]:
             raise Ended("digest_mismatch", "the request's input does not have its digest")
+        if conversation := request["conversation"]:
+            self._host.files._bind(self._scope.account, conversation, request.get("uid", ""))
         try:
             order = inputs.order(
                 frozen, self._name(frozen, package), request.get("timeout"), self._download

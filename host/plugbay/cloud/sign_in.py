@@ -82,7 +82,8 @@ class SignIn:
             with contextlib.closing(self.link()) as opened:
                 return self._admitted(opened.ask("GET", "admission"))
         except PlugbayError as error:
-            raise ModelError(*error.args) from None
+            hint = "Give the server's address alone, with no /v1." * (error.code == "not_found")
+            raise ModelError(error.code, error.message, hint or error.hint) from None
         except (ValueError, TypeError, KeyError):
             raise self.refusal(200, b"") from None
 

@@ -96,7 +96,8 @@ def _approval(pending: Receipt, value: dict[str, Any]) -> dict[str, Any]:
         hint = 'Answer {"approved": true} or {"approved": false}.'
         raise Ended("invalid_answer", str(violation), hint)
     if value.get("digest", pending.request.digest) != pending.request.digest:
-        raise _stale("this approves another digest than that of the call which waits")
+        message = "this approves another digest than that of the call which waits"
+        raise Ended("stale_answer", message, "Look at the call again.")
     return value
 
 

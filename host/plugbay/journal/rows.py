@@ -328,3 +328,8 @@ def pending(scope: Scope) -> list[Row]:
     sql = f"SELECT {COLUMNS} FROM calls WHERE {UNCOMMON} AND status = 'pending' AND account = ?"
     sql += " ORDER BY seq"
     return [Row(*values) for values in scope.database.query(sql, scope.account)]
+
+
+def pending_ids(scope: Scope) -> set[str]:
+    sql = f"SELECT key FROM calls WHERE {UNCOMMON} AND status = 'pending' AND account = ?"
+    return {key.removeprefix(scope.prefix) for (key,) in scope.database.query(sql, scope.account)}

@@ -156,9 +156,7 @@ class Conversation:
         """Erase its messages and file grants, and cancel what waits. Its calls stay recorded."""
         with self._alone():
             self.stop()
-            for grant in self._host.files.list(account=self.account):
-                if (grant.track, grant.conversation) == (self.track, self.id):
-                    self._host.files.revoke(grant.handle, account=self.account)
+            self._host.files._forget(self.account, self.track, self.id)
             return Transcript(self._scope, self.id).erase()
 
     def _attach(self, files: Iterable[DocumentSource]) -> Receipt:

@@ -116,6 +116,7 @@ def shown_run(store: Store, run: Run) -> Json:
     return turn(last) | {
         "id": run.id,
         "conversation": run.conversation.partition("/")[2],
+        "uid": run.uid,
         "status": run.status,
         "time": run.created,
         "model": run.options.model,
@@ -145,21 +146,18 @@ def erase(store: Store, conversation: str) -> None:
         store.audit(tx, account, "conversation.erased", conversation=conversation.partition("/")[2])
 
 
-def prune(store: Store, before: str) -> int:
+def prune(store: Store, before: str) -> None:
     """Erase the conversations, calls and documents that were last used before a time."""
     old = store.query("SELECT key FROM conversations WHERE updated < ?", before)
-    count = 0
     for (key,) in old:
         with contextlib.suppress(RequestError):
             erase(store, key)
-            count += 1
     alone = "created < ? AND COALESCE(conversation, '') NOT IN (SELECT key FROM conversations)"
     for (account,) in store.query("SELECT name FROM accounts"):
         with store.transaction(account) as tx:
             calls.erase(store, tx, f"account = ? AND NOT {OPEN} AND {alone}", account, before)
             uploads.erase(tx, f"account = ? AND {alone}", account, _unneeded(tx, account, before))
     store.engine.compact()
-    return count
 
 
 def _unneeded(reader: Reader, account: str, before: str) -> str:

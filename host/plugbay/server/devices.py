@@ -67,10 +67,12 @@ def of_account(reader: Reader, account: str) -> list[Device]:
 
 
 def choose(reader: Reader, account: str, device: str | None) -> Device | None:
-    """The one that is named, or else the only one, or else the only one that is online."""
-    if device:
-        return find(reader, account, device)
+    """Of those with that id or name, the only one, or else the only one that is online."""
     enrolled = of_account(reader, account)
+    if device:
+        enrolled = [each for each in enrolled if device in (each.id, each.name)]
+        if not enrolled:
+            return find(reader, account, device)
     if len(likely := [each for each in enrolled if each.is_online] or enrolled) > 1:
         hint = f"Name one of: {', '.join(f'{each.id} ({each.name})' for each in likely)}."
         raise RequestError("ambiguous_device", f"the account has {len(likely)} devices", hint)

@@ -49,6 +49,9 @@ class Relay:
         call = Call(*origin, device.id, tool=name, package=package, digest=inputs.digest(frozen))
         call.documents = frozen.get("documents", [])
         call.request = {"kind": "call", "package": package.digest} | options
+        sql = "SELECT uid FROM conversations WHERE key = ?"
+        for (uid,) in store.query(sql, call.conversation) if call.conversation else ():
+            call.request["uid"] = uid
         if why := self.objection(store, call):
             with store.transaction(device.account) as tx:
                 self._audit(tx, call, "call.refused", error=why.code)
@@ -115,8 +118,8 @@ class Relay:
             call = calls.find(self._store, tx, f"{device.account}/{call_id}")
             if not call or call.device != device.id:
                 raise RequestError("unknown_call", f"this device has no call {call_id}")
-            is_open = call.position is not None or not (call.receipt or {}).get("admitted")
-            if not (position == call.position or (is_final and is_open)):
+            is_unsure = call.is_open or not (call.receipt or {}).get("admitted") or call.position
+            if not (position == call.position or (is_final and is_unsure)):
                 return None
             is_cancelled = (call.request or {}).get("kind") == "cancel"
             if is_cancelled and receipt["status"] == Status.PENDING:

@@ -22,6 +22,7 @@ _BYTES = TEXT | {"contentEncoding": "base64"}
 _JSON_OBJECT = {"type": ["object", "string"], "description": "An object, or its JSON text."}
 _OPAQUE = {"type": ["object", "null"], "description": "A provider's own. Send it back unchanged."}
 _RAW = TEXT | {"description": "The model's own text, which may not be JSON."}
+_UID = TEXT | {"description": "Of its conversation. Unlike an id, it is never used again."}
 _ERROR = closed({"code": TEXT, "message": TEXT, "hint": TEXT})
 _MESSAGE = closed(
     {"role": {"enum": ["user", "assistant", "tool"]}},
@@ -120,7 +121,7 @@ SCHEMAS: dict[str, Any] = {
     "Run": growing(
         {"id": TEXT, "conversation": TEXT, "time": TEXT, "model": TEXT, "device": _MAYBE}
         | {"status": {"enum": ["running", "waiting", "completed", "stopped", "failed"]}, **_TURN}
-        | {"credits": INTEGER, "resume_from": COUNT}
+        | {"credits": INTEGER, "resume_from": COUNT, "uid": _UID}
     ),
     "Event": growing(
         {"kind": {"enum": list(_KINDS)}, "text": TEXT},
@@ -155,6 +156,7 @@ SCHEMAS: dict[str, Any] = {
         | {"time": TEXT, "status": {"enum": ["running", *_ENDINGS]}, "documents": _DOCUMENTS}
         | {"input_digest": TEXT, "input_documents": _DOCUMENTS},
         replayed=FLAG,
+        admitted=FLAG | {"description": "Whether the device's journal has it under its id."},
         **_RECEIPT,
     ),
     "Answer": closed({"answer": _JSON_OBJECT}, step=or_null(COUNT)),
@@ -188,6 +190,7 @@ SCHEMAS: dict[str, Any] = {
         input=or_null(_OBJECT),
         timeout=or_null({"type": "number"}),
         ask=TEXT,
+        uid=_UID,
         progress=FLAG,
         answer=_OBJECT,
         step=COUNT,
@@ -202,6 +205,9 @@ SCHEMAS: dict[str, Any] = {
                 {"status": {"enum": _ENDINGS}, "admitted": FLAG}, documents=_GIVEN, **_RECEIPT
             ),
         }
+    ),
+    "Pending": growing(
+        {"calls": array(growing({"id": TEXT, "digest": TEXT, "conversation": _MAYBE}))}
     ),
     "Progress": closed({"id": _ID, "message": TEXT}),
     "Approval": growing(

@@ -2,7 +2,7 @@
 
 import builtins
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from plugbay.errors import PlugbayError
@@ -23,6 +23,7 @@ class FileGrant:
     account: str
     track: str | None
     conversation: str | None
+    bound: str = ""  # On the cloud track, the `uid` of the conversation that first had it.
 
 
 class FileGrants:
@@ -69,6 +70,17 @@ class FileGrants:
             if grant.handle == handle:
                 return self._vault.remove(_group(account, grant.track, grant.conversation), handle)
         return False
+
+    def _forget(self, account: str, track: str, conversation: str) -> None:
+        self._vault.remove(_group(account, track, conversation))
+
+    def _bind(self, account: str, conversation: str, uid: str) -> None:
+        """A conversation can be erased from elsewhere, and its id used again, on any server."""
+        for grant in self._in(group := _group(account, "cloud", conversation)):
+            if uid and not grant.bound:
+                self._vault.put(group, grant.handle, replace(grant, bound=uid))
+            elif grant.bound != uid:
+                self._vault.remove(group, grant.handle)
 
     def _in(self, group: str | None) -> builtins.list[FileGrant]:
         return [FileGrant(**entry) for entry in self._vault.entries(group)]

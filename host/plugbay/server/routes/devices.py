@@ -12,6 +12,7 @@ from plugbay.server.endpoints import SMALL, Visit, endpoint
 from plugbay.server.hub import Waiter
 from plugbay.server.refusals import RequestError
 from plugbay.server.responses import EVENTS, KEEP_ALIVE, KEEP_ALIVE_S, Stream, event
+from plugbay.server.schema import OPEN
 
 _BATCH = 16
 _PROGRESS_CHARS = 500
@@ -72,6 +73,22 @@ def report(visit: Visit) -> Json:
     if taken := visit.services.relay.report(visit.device, call, int(position), receipt):
         visit.count_storage((taken.conversation or "").partition("/")[2], may_refuse=False)
     return {"done": True}
+
+
+@endpoint("GET /v1/device/pending", "Pending", who="device")
+def list_pending(visit: Visit) -> Json:
+    """Its calls that wait for a person. If one ends on the device, it reports it at position 0."""
+    where = f"account = ? AND {OPEN} AND status = 'pending' AND device = ?"
+    found = (
+        call.to_json()
+        for call in calls.select(visit.store, visit.store, where, visit.owner, visit.device.id)
+    )
+    return {
+        "calls": [
+            {"id": c["id"], "digest": c["input_digest"], "conversation": c["conversation"]}
+            for c in found
+        ]
+    }
 
 
 @endpoint("POST /v1/device/progress", "Outcome", takes="Progress", who="device")
