@@ -9,9 +9,10 @@ import signal
 import subprocess
 import tempfile
 
+import psutil
 import pytest
 
-from support import eventually
+from support import BYSTANDERS, eventually
 
 _USER = "nobody" if os.geteuid() == 0 else None  # It refuses to run as root.
 
@@ -26,10 +27,12 @@ class Cluster:
     def start(self):
         settings = "listen_addresses=", f"unix_socket_directories={self._folder}"
         self._process = self._run("postgres", "-D", "data", *(f"-c{each}" for each in settings))
+        BYSTANDERS.append(psutil.Process(self._process.pid))
         eventually(lambda: self._run("pg_isready", "-h", self._folder, "-U", "plugbay").wait() == 0)
 
     def crash(self):
         """As a power cut would, but for the disk."""
+        BYSTANDERS.remove(psutil.Process(self._process.pid))
         self._process.send_signal(signal.SIGQUIT)
         self._process.wait()
 
