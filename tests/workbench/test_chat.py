@@ -84,11 +84,14 @@ def test_a_card_shows_progress_while_the_person_steers(bench, host, install, pag
 
 def test_a_change_waits_with_its_diff_through_a_restart(bench, host, page, tmp_path):
     (plan := tmp_path / "plan.txt").write_text("keep\nFriday\n")
-    edit = "files/edit", {"handle": host.files.allow(plan, always=True).handle}
-    edits = [(edit[0], edit[1] | {"old": "Friday", "new": new}) for new in ("Sunday", "Monday")]
+    edit = {"handle": host.files.allow(plan, always=True).handle, "old": "Friday"}
+    edits = [("files/edit", edit | {"new": new}) for new in ("Sunday", "Saturday", "Monday")]
     bench.script(*edits, "Moved.")
     say(page, "Move it")
     chat = page.locator("#chat")
+    expect(chat.locator(".diff.added")).to_have_text("+Sunday")
+    host.answer(host.pending()[0].id, {"approved": False})
+    chat.get_by_role("button", name="Continue").click()
     chat.get_by_role("button", name="Deny").click()
     expect(chat.locator(".diff.added")).to_have_text("+Monday")
 
@@ -159,6 +162,22 @@ def test_a_chat_on_the_cloud_track_runs_its_tools_here(bench, host, install, ser
     assert len(plugbay.CloudConversation.all(host)) == 1
 
 
+def test_a_cloud_run_is_steered_and_stopped(bench, host, install, server):
+    install(SLOW)
+    bench.script(("pkg/slow", {}))
+    chat = (page := bench.open()).locator("#chat")
+    expect(chat).to_contain_text("on this machine")
+    page.get_by_label("Chat track").select_option("cloud")
+    expect(chat).to_contain_text("on the server")
+    say(page, "Sleep")
+    expect(chat.locator(".call")).to_contain_text("halfway")
+    say(page, "never read")
+    expect(said(page).last).to_have_text("never read")
+    chat.get_by_role("button", name="Stop").click()
+    expect(page.get_by_label("Message")).to_have_value("never read")
+    expect(chat.locator(".call .badge")).to_have_text("cancelled")
+
+
 def test_a_call_that_a_server_relayed_is_answered_through_it(host, server, ask):
     host.install(FIXTURES / "pending-view")
     with plugbay.Cloud(host) as cloud:
@@ -168,3 +187,16 @@ def test_a_call_that_a_server_relayed_is_answered_through_it(host, server, ask):
         assert ask("answer", **place, answer="{}")["code"] == "invalid_answer"
         answered = ask("answer", **place, answer='{"action": "approve", "rows": [0]}')
         assert answered["status"] == cloud.receipt(asked.id).status == "completed"
+
+
+def test_the_model_works_in_an_app_beside_the_chat_and_its_card_reverts_it(bench, host, page):
+    where = {"id": host.call("note/create", {"title": "Plan"}).result()["id"]}
+    bench.script(("note/append", where | {"revision": 0, "text": "Pay on Friday"}), "Noted.")
+    say(page, "Note it")
+    expect(said(page).last).to_have_text("Noted.")
+    expect(written := page.locator("#desk .cm-line", has_text="Pay on Friday")).to_be_in_viewport()
+    card = page.locator("#chat").get_by_role("group", name="note/append")
+    card.get_by_role("button", name="Revert").click()
+    expect(card).to_contain_text("reverted")
+    expect(written).to_have_count(0)
+    assert host.call("note/read", where).value["text"] == ""

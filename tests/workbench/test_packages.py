@@ -133,7 +133,7 @@ def test_a_skills_script_runs_and_its_output_comes_as_it_is_written(bench, host,
     press(page, "Add to arguments")
     page.keyboard.type("two words")
     page.get_by_label("Stdin").fill("é")
-    page.get_by_label("Files").set_input_files(tmp_path / "given.txt")
+    page.locator("#packages").get_by_label("Files").set_input_files(tmp_path / "given.txt")
     press(page, "Run")
     expect(page.get_by_text("['two words'] é content")).to_be_visible()
     eventually(lambda: marker(host, "waits")).unlink()

@@ -10,6 +10,7 @@ from typing import Any
 
 from plugbay import Message, Methods, Model, PlugbayError, Turn
 from plugbay.bridge.messages import Emit
+from plugbay.loop.messages import entry
 from plugbay.workbench.showing import short
 from plugbay_abi.limits import MIB
 
@@ -90,7 +91,7 @@ class Talks:
     ) -> None:
         """`send`, `answer` or `resume`."""
         where = {"track": track, "conversation": conversation}
-        talk, turn = self._begin(where, given), None
+        talk, turn = self._begin(where, given, files or ()), None
         own = {"files": files} if files else {}
         if self._model and (track == "local" or str(self._model).startswith("gateway:")):
             own["model"] = self._model
@@ -123,10 +124,10 @@ class Talks:
                 self._bridge.request("chat.stop", dict(talk.where))
                 talk.ended.wait(_STOPPING_S)  # So that its end is committed.
 
-    def _begin(self, where: dict[str, str], given: dict[str, Any]) -> _Talk:
+    def _begin(self, where: dict[str, str], given: dict[str, Any], files: Any) -> _Talk:
         talk = _Talk(where, self._items(where), self._tell)
         if "text" in given:
-            talk.items.append(_said("user", given["text"]))
+            talk.items.append(_said("user", entry(given["text"], files, "")["message"]["text"]))
         elif (at := _place(talk.items, given.get("call_id"))) is not None:
             talk.items[at]["state"] = "running"
         with self._lock:

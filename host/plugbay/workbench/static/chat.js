@@ -1,6 +1,6 @@
 // The chat: which conversation is open, and what a person can do in it.
 
-import { ask, on, onOpen, uploadAll } from "./api.js";
+import { ask, keepFresh, on, onOpen, uploadAll } from "./api.js";
 import { composer } from "./composer.js";
 import { button, empty, fill, h, problem, select } from "./dom.js";
 import { progressBar } from "./progress.js";
@@ -14,6 +14,7 @@ const fresh = (track) => ({ track, conversation: `chat-${crypto.randomUUID().sli
 export function chatPanel(element) {
   let where = JSON.parse(sessionStorage.getItem(KEPT)) ?? fresh("local");
   let [status, isRunning, hasSteered] = [{}, false, false];
+  let hasMovedOn;
   const [log, trouble, progress] = [transcript(), h("div.trouble"), progressBar()];
   const fail = (error) => fill(trouble, problem(error));
   const writing = composer({ onSend: send, onStop: () => ask("chat.stop", where).catch(fail) });
@@ -40,6 +41,8 @@ export function chatPanel(element) {
   function show(talk) {
     isRunning = Boolean(talk.is_running);
     writing.setRunning(isRunning);
+    const waiting = !isRunning && talk.items.find((item) => item.state === "pending");
+    hasMovedOn = waiting && watcher(talk.track, waiting);
     if (hasSteered && talk.unsent) writing.giveBack({ text: talk.unsent.join("\n") });
     hasSteered &&= isRunning;
     const earlier = () => open(where, talk.items.length + MORE);
@@ -91,7 +94,20 @@ export function chatPanel(element) {
   );
   writing.setRunning(false);
   onOpen(() => open(where));
+  keepFresh(async () => hasMovedOn && (await hasMovedOn()) && open(where));
   return writing;
+}
+
+/** A call that waits can be answered or cancelled by another process, which tells nobody. */
+function watcher(track, { id, step }) {
+  let unless;
+  return async () => {
+    const call = await ask("call.show", { track, call_id: id, unless });
+    unless = call?.mark ?? unless;
+    const isSame =
+      !call || call.status === "running" || (call.status === "pending" && call.step === step);
+    return !isSame;
+  };
 }
 
 function welcome(track, { model, server }) {
