@@ -176,4 +176,4 @@ def test_the_conformance_report_has_both_hosts_side_by_side(bench, install):
     expect(rule.get_by_role("cell")).to_have_text(["passed", "passed"], timeout=60_000)
     sides = page.locator(".trials .sides")
     expect(sides.locator("th")).to_have_text(["Field", "plugbay (local)", "plugbay (cloud)"])
-    expect(sides.locator("td", has_text="value")).to_have_count(2)
+    expect(sides.locator("td")).to_have_text(["/value", "expected 2, got 1", "expected 2, got 1"])

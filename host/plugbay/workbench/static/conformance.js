@@ -89,12 +89,15 @@ function group(name, members, hosts) {
 
 function trial({ name, verdict, lines }, hosts) {
   const split = lines.map((line) => sides(line, hosts));
-  const rows = split.filter(Boolean).map((cells) =>
-    h(
-      "tr",
-      cells.map((cell) => h("td", cell)),
-    ),
-  );
+  const byField = Map.groupBy(split.filter(Boolean), ([field]) => field);
+  const rows = [...byField].map(([field, found]) => {
+    const cell = (side) =>
+      h(
+        "td",
+        found.map((each) => each[side] && h("p", each[side])),
+      );
+    return h("tr", h("td", field), cell(1), cell(2));
+  });
   const head = h(
     "thead",
     h(
@@ -112,8 +115,13 @@ function trial({ name, verdict, lines }, hosts) {
 
 /** A line about one host, or about a difference, as [field, first host, second host]. */
 function sides(line, [first, second]) {
-  if (line.startsWith(`${first}: `)) return ["", line.slice(first.length + 2), ""];
-  if (line.startsWith(`${second}: `)) return ["", "", line.slice(second.length + 2)];
+  const host = [first, second].find((name) => line.startsWith(`${name}: `));
+  if (host) {
+    const [, field = "", said] = /^(?:((?:call \d+: )?\/\S*): )?(.*)/s.exec(
+      line.slice(host.length + 2),
+    );
+    return host === first ? [field, said, ""] : [field, "", said];
+  }
   const [field, both, ...more] = line.split(`: ${first} has `);
   const values = both?.split(`, ${second} has `);
   return values?.length === 2 && !more.length ? [field, ...values] : null;

@@ -10,7 +10,7 @@ import { connect, takeToken } from "./socket.js";
 import { waitingView } from "./waiting.js";
 
 const NOTICES = {
-  down: "The workbench is not answering. This page connects again when it is back.",
+  down: "The workbench is not answering. If it has ended, start it again and open its new link.",
   refused: "This page needs the link that “plugbay workbench” printed when it last started.",
 };
 const byId = (id) => document.getElementById(id);
