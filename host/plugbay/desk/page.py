@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable
 from dataclasses import replace
 
+import orjson
+
 from plugbay.desk import ledger, messages, person
 from plugbay.desk.space import Space, changed, snapshot
 from plugbay.desk.windows import Message, Viewer
@@ -25,7 +27,7 @@ class Page:
         try:
             person.check(messages.KIND, message)
             answer = _answer_to(message)
-            person.check(messages.SCHEMAS[message["type"]], message)
+            _check_shape(message)
             if self._space.closed or self._viewer.gone_at is not None:
                 raise ToolError("this connection is closed", code="host_closed")
             if not self._viewer.id and message["type"] != "hello":
@@ -166,6 +168,14 @@ class Page:
 
     def _configure(self, message: Message) -> None:
         self._space.configure(message["settings"])
+
+
+def _check_shape(message: Message) -> None:
+    try:
+        orjson.dumps(message)
+    except TypeError as error:
+        raise ToolError(f"it is not exact JSON: {error}", code="invalid_arguments") from None
+    person.check(messages.SCHEMAS[message["type"]], message)
 
 
 def _answer_to(message: Message) -> Message:

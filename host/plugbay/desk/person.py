@@ -89,7 +89,7 @@ def _results(
     try:
         return list(run_action(actions, name, now, arguments)), None
     except ToolError as error:
-        if error.code != "not_found" or not (back := _removed(shelf, now, viewer, message["base"])):
+        if error.code != "not_found" or not (back := _removed(shelf, now, viewer, message)):
             raise
     return [*back, *run_action(actions, name, now.edited(back), arguments)], None
 
@@ -101,13 +101,17 @@ def _undoing(shelf: Shelf, now: Resource, viewer: Viewer, revision: int) -> list
     return ledger.undoing(shelf, now, [revision])
 
 
-def _removed(shelf: Shelf, now: Resource, viewer: Viewer, base: int) -> list[Edit]:
-    """The person edited what others had removed meanwhile. The person wins, so it comes back."""
-    others = (change for change in shelf.since(now, base) or () if change.page != viewer.id)
-    last = {
-        (edit.table, edit.id): edit
-        for edit in rebasing.edits_of(others)
-        if isinstance(edit, Put) and edit.table != SUGGESTIONS
-    }
-    gone = (put for put in last.values() if not put.new and put.id not in now.table(put.table))
-    return [put.inverse() for put in gone]
+def _removed(shelf: Shelf, now: Resource, viewer: Viewer, message: Message) -> list[Edit]:
+    """The person wins: an item that others removed meanwhile comes back, with those it names."""
+    others = (c for c in shelf.since(now, int(message["base"])) or () if c.page != viewer.id)
+    gone: dict[str, dict[str, Put]] = {}
+    for edit in rebasing.edits_of(others):
+        if isinstance(edit, Put) and not edit.new and edit.id not in now.table(edit.table):
+            gone.setdefault(edit.id, {})[edit.table] = edit.inverse()
+    back: list[Edit] = []
+    named = list(message["arguments"].values())
+    while named:
+        for put in gone.pop(name, {}).values() if isinstance(name := named.pop(), str) else ():
+            back.append(put)
+            named += (put.new or {}).values()
+    return back

@@ -1,7 +1,8 @@
 """A model's write before it runs: its edits, tried on a copy, and the way that it will go."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 from plugbay.calls import Plan, Request
 from plugbay.desk import rebasing, wording
@@ -21,6 +22,7 @@ class Write:
     revision: int
     run: str
     operations: Sequence[Operation]
+    _read: list[Change] = field(default_factory=list)  # Those since `revision`, so far.
 
     @classmethod
     def of(cls, space: Space, app: App, writer: Writer, request: Request) -> "Write":
@@ -47,34 +49,42 @@ class Write:
 
     def tried(self, operations: Sequence[Operation], resource: Resource) -> list[Edit]:
         """The edits of several operations, each of which sees what those before it did."""
-        since = self.space.shelf.since(resource, self.revision)
         result, every = resource, list[Edit]()
         for operation in operations:
-            edits = self._edits(operation, result, since)
-            result, every = result.edited(edits), every + edits
-            if since is not None:
-                since = [*since, Change("agent", "", tuple(edits), self.run)]
+            try:
+                edits = self._edits(operation, result, partial(self._since, resource, every))
+            except rebasing.Conflict as conflict:
+                raise self._refusal(conflict) from None
+            result = result.edited(edits)
+            every += edits
         self.space.shelf.check(resource, result, Change("agent", "", tuple(every)))
         return every
 
-    def _edits(self, operation: Operation, now: Resource, since: list[Change] | None) -> list[Edit]:
-        try:
-            if operation.as_read:
-                if since is None:
-                    raise rebasing.Conflict("what it replaces")
-                then = now.edited(rebasing.inverse(rebasing.edits_of(since)))
-                return rebasing.rebased(_effective(operation.edits(then)), since, now)
-            edits = _effective(operation.edits(now))
-            if since is None and any(edit.old for edit in edits):
-                raise rebasing.Conflict("what it replaces")
-            rebasing.check_untouched(edits, since or [], self.run)
-            return edits
-        except rebasing.Conflict as conflict:
-            message = f"{conflict} has changed since revision {self.revision}"
-            if patch := wording.user_patch(since or ()):
-                message += f". The person {patch}"
-            hint = f"That edit stays. Use {self.app.name}/read, and decide again."
-            raise ToolError(message, code="revision_conflict", hint=hint) from None
+    def _edits(
+        self, operation: Operation, now: Resource, since: Callable[[], list[Change]]
+    ) -> list[Edit]:
+        """What only adds can meet nobody's work, and needs no history."""
+        if operation.as_read:
+            then = now.edited(rebasing.inverse(rebasing.edits_of(since())))
+            return rebasing.rebased(_effective(operation.edits(then)), since(), now)
+        edits = _effective(operation.edits(now))
+        if any(edit.old for edit in edits):
+            rebasing.check_untouched(edits, since(), self.run)
+        return edits
+
+    def _since(self, resource: Resource, tried: list[Edit]) -> list[Change]:
+        newer = self.space.shelf.since(resource, self.revision + len(self._read))
+        if newer is None:
+            raise rebasing.Conflict("what it replaces")
+        self._read.extend(newer)
+        return [*self._read, Change("agent", "", tuple(tried), self.run)]
+
+    def _refusal(self, conflict: rebasing.Conflict) -> ToolError:
+        message = f"{conflict} has changed since revision {self.revision}"
+        if patch := wording.user_patch(self._read):
+            message += f". The person {patch}"
+        hint = f"That edit stays. Use {self.app.name}/read, and decide again."
+        return ToolError(message, code="revision_conflict", hint=hint)
 
 
 def is_typing(edits: Sequence[Edit]) -> bool:

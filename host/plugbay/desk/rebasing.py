@@ -86,10 +86,11 @@ def check_untouched(edits: Sequence[Edit], since: Sequence[Change], run: str) ->
 
 
 def _check_put(put: Put, history: History) -> None:
-    if put.old is None or put.table != "items":
+    """A `state` table is worked out afresh at each step, as when a card joins a review's queue."""
+    if put.old is None or put.table == "state":
         return
     for other in (edit for edit, is_own in history if not is_own and isinstance(edit, Put)):
-        if (other.table, other.id) == ("items", put.id) and _fields(put) & _fields(other):
+        if (other.table, other.id) == (put.table, put.id) and _fields(put) & _fields(other):
             raise Conflict(f"the item {put.id}")
 
 

@@ -11,7 +11,7 @@ from plugbay.desk.apps import Cue, Operation
 from plugbay.desk.pacing import Pacer
 from plugbay.desk.planning import Write, is_typing
 from plugbay.desk.presence import Presence
-from plugbay.desk.space import MOST_WINDOWS
+from plugbay.desk.tally import Tally
 from plugbay.desk.windows import Lease
 from plugbay.errors import PlugbayError
 from plugbay.journal.edits import Change, Edit, Resource, Splice, to_json, units
@@ -42,18 +42,14 @@ class Run:
         self._presence = Presence(space, write.id, request, control, len(write.operations))
         self._began = self._resource = space.shelf.current(write.id)
         self._controls = space.settings.controls_windows
-        self._mode = "backend"
-        self._applied = 0
-        self._typed = self._untyped = ""  # Of the operation in hand.
-        self._entities: list[str] = []
-        self._changed = False
-        self._suggested = 0
+        self._tally = Tally([each.label for each in write.operations])
 
     def apply(self) -> Settled:
+        tally = self._tally
         try:
             self._wake()
-            while self._applied < len(self._write.operations) and not self._suggested:
-                self._step(self._write.operations[self._applied])
+            while tally.applied < len(self._write.operations) and not tally.suggested:
+                self._step(self._write.operations[tally.applied])
         except _Halt as halt:
             return self._settle(Status.CANCELLED, halt.error)
         except (ToolError, PlugbayError) as error:
@@ -62,26 +58,23 @@ class Run:
             logging.getLogger("plugbay").exception("the app %s failed", self._write.app.name)
             problem = CallError("tool_error", f"{type(error).__name__}: {error}")
             return self._settle(Status.FAILED, problem)
-        if self._applied + self._suggested < len(self._write.operations):
+        if tally.applied + tally.suggested < len(self._write.operations):
             message = "the batch stopped at a suggestion, which waits for the person"
             return self._settle(
                 Status.PARTIAL, CallError("suggestion_pending", message, _READ_AGAIN)
             )
         return self._settle(Status.COMPLETED, None)
 
-    @property
-    def _saved(self) -> bool:
-        return self._changed or bool(self._suggested)
-
     def _wake(self) -> None:
         space, resource_id = self._space, self._write.id
         if space.settings.follows and resource_id in space.windows:
             space.open(resource_id, focus=True)
         if self._controls and space.is_shown(resource_id):
-            self._mode = "frontend"
+            self._tally.mode = "frontend"
 
     def _step(self, operation: Operation) -> None:
         """It may change nothing, and is then taken again from how things are by that time."""
+        tally = self._tally
         self._check_stopped()
         self._resource = self._space.shelf.current(self._write.id)
         edits = self._write.tried([operation], self._resource)
@@ -94,22 +87,23 @@ class Run:
             assert isinstance(edits[0], Splice)
             self._type(operation, edits[0])
         elif not edits or self._save(operation.label, edits):
-            self._applied += 1
-            if edits and self._applied < len(self._write.operations):
+            tally.applied += 1
+            if edits and tally.applied < len(self._write.operations):
                 self._pacer.rest_after_operation(self._write.app.step_s)
 
     def _type(self, operation: Operation, splice: Splice) -> None:
-        at, self._untyped = splice.at, splice.new
+        tally = self._tally
+        at, tally.untyped = splice.at, splice.new
         while True:
-            words = self._pacer.next_words(self._untyped)
+            words = self._pacer.next_words(tally.untyped)
             if self._save(operation.label, [Splice(at, "", words)]):
-                self._typed, self._untyped = self._typed + words, self._untyped[len(words) :]
-                if not self._untyped:
-                    self._applied, self._typed = self._applied + 1, ""
+                tally.typed, tally.untyped = tally.typed + words, tally.untyped[len(words) :]
+                if not tally.untyped:
+                    tally.applied, tally.typed = tally.applied + 1, ""
                     return
                 at += units(words)
                 self._pacer.rest_after_words()
-            elif not self._typed:
+            elif not tally.typed:
                 return
             self._check_stopped()
             self._give_way(operation, ())
@@ -130,16 +124,17 @@ class Run:
 
     def _give_way(self, operation: Operation, entities: Sequence[str]) -> bool:
         """Wait while the person is at work here. Returns whether it had to."""
+        tally = self._tally
         clock, since = self._space.clock, None
         while status := self._pause(entities):
             since = clock.monotonic() if since is None else since
             if clock.monotonic() - since >= PATIENCE_S:
                 raise _Halt("person_took_over", f"the person held the window for {PATIENCE_S:g} s")
-            self._presence.update(status, self._applied, operation.label)
+            self._presence.update(status, tally.applied, operation.label, tally.part)
             clock.sleep(_LOOK_S)
             self._check_stopped()
         crowded = not self._pacer.animates() and self._pacer.crowded
-        self._presence.update("acting", self._applied, operation.label, crowded=crowded)
+        self._presence.update("acting", tally.applied, operation.label, tally.part, crowded=crowded)
         return since is not None
 
     def _pause(self, entities: Sequence[str]) -> str | None:
@@ -163,7 +158,7 @@ class Run:
         return self._only_suggests or bool(self._space.unsaved(self._write.id, entities))
 
     def _suggest(self) -> None:
-        write, rest = self._write, self._write.operations[self._applied :]
+        write, rest = self._write, self._write.operations[self._tally.applied :]
         operations = list(itertools.takewhile(lambda each: each.destructive, rest))
         suggestion = {
             "labels": [each.label for each in operations],
@@ -173,69 +168,32 @@ class Run:
         }
         put = self._resource.put(os.urandom(4).hex(), suggestion, wording.SUGGESTIONS)
         if self._save(_SUGGEST, [put]):
-            self._mode, self._suggested = "suggestion", len(operations)
+            self._tally.mode, self._tally.suggested = "suggestion", len(operations)
 
     def _save(self, action: str, edits: Sequence[Edit]) -> Resource | None:
         self._check_stopped()  # The app's own code has run since the last look.
         change = Change("agent", action, tuple(edits), self._write.run)
         if saved := self._space.shelf.save(self._resource, change):
             self._resource = saved
-            self._changed |= action != _SUGGEST
-            self._entities += wording.entities(edits)
+            self._tally.changed |= action != _SUGGEST
+            self._tally.entities += wording.entities(edits)
         return saved
 
     def _settle(self, status: Status, error: CallError | None) -> Settled:
-        labels = [each.label for each in self._write.operations]
-        done, undone = labels[: self._applied], labels[self._applied :]
-        if self._typed:
-            total, begun = len(self._typed + self._untyped), wording.quoted(self._untyped)
-            done.append(f"{undone[0]}: the first {len(self._typed)} of {total} characters")
-            undone[0] = f"the last {len(self._untyped)} characters, from {begun}"
-        if self._saved and status is not Status.COMPLETED:
-            status = Status.PARTIAL
-        elif status is not Status.COMPLETED:
-            done, undone = [], labels
-        meanwhile = self._space.shelf.stored.since(self._began.id, self._began.revision)
-        patch = wording.user_patch(meanwhile or ())
-        if error and patch and error.code != "revision_conflict":
-            error = CallError(error.code, f"{error.message}. The person {patch}", error.hint)
-        value = self._value(status, len(labels), patch) | {"done": done, "undone": undone}
-        self._show_end(status, error)
-        return Settled(status, value, error, tuple(done), tuple(undone))
+        write, began = self._write, self._began.revision
+        patch = wording.user_patch(self._space.shelf.stored.since(write.id, began) or ())
+        # What others did has not been read, so at the next write it must still count.
+        is_alone = patch is None and began == write.revision
+        revision = self._resource.revision if is_alone else write.revision
+        where = {"id": write.id, "revision": revision, "read_again": not is_alone}
+        self._show_end(error)
+        return self._tally.settled(status, error, patch, where)
 
-    def _value(self, status: Status, total: int, patch: str | None) -> dict[str, object]:
-        message = "Saved." if self._changed else "Nothing changed."
-        if self._suggested:
-            message = "It is not applied: the person will accept or dismiss it. Do not repeat it."
-        # What the person did meanwhile has not been read, so it must still count as a conflict.
-        is_alone = patch is None and self._began.revision == self._write.revision
-        message += (
-            "" if is_alone else " Others have changed it too: read it before you write again."
-        )
-        return {
-            "status": status.value,
-            "mode": self._mode,
-            "id": self._write.id,
-            "revision": self._resource.revision if is_alone else self._write.revision,
-            "changed": self._changed,
-            "applied": self._applied,
-            "total_ops": total,
-            "entity_ids": list(dict.fromkeys(self._entities)),
-            "user_patch": patch,
-            "suggestion_pending": bool(self._suggested),
-            "message": message,
-        }
-
-    def _show_end(self, status: Status, error: CallError | None) -> None:
-        space, resource_id = self._space, self._write.id
+    def _show_end(self, error: CallError | None) -> None:
+        space, resource_id, tally = self._space, self._write.id, self._tally
         with space.lock:
-            follows = space.settings.follows
-            is_closed = resource_id not in space.windows and len(space.windows) < MOST_WINDOWS
-            if follows and is_closed and self._saved and space.viewers and not self._lease.stopped:
-                space.open(resource_id, focus=True)
-                space.cue(resource_id, Cue({"flash": self._entities[-50:]}))
-            ending = "done" if status is Status.COMPLETED else "aborted"
-            ending = "reviewing" if self._suggested else ending
-            last = [each.label for each in self._write.operations][-1:] or ["Nothing to do"]
-            label = error.message.partition(". The person")[0] if error else last[0]
-            self._presence.end(ending, self._applied, label, self._saved)
+            if tally.saved and not self._lease.stopped and space.follow(resource_id):
+                space.cue(resource_id, Cue({"flash": tally.entities[-50:]}))
+            status = "reviewing" if tally.suggested else "aborted" if error else "done"
+            label = error.message if error else "".join(tally.labels[-1:])
+            self._presence.end(status, tally.applied, label, tally.saved)

@@ -122,6 +122,13 @@ class Space:
                 self.tell(snapshot(resource))
             return is_new
 
+    def follow(self, resource_id: str) -> bool:
+        """Open a window on what the model has made, if a page is there and wants that."""
+        with self.lock:
+            has_room = resource_id not in self.windows and len(self.windows) < MOST_WINDOWS
+            is_wanted = has_room and self.settings.follows and bool(self.viewers)
+            return is_wanted and self.open(resource_id, focus=True)
+
     def close(self, resource_id: str) -> None:
         with self.lock:
             self.windows.pop(resource_id, None)

@@ -10,7 +10,7 @@ from plugbay.desk.apps import App, Writer
 from plugbay.desk.messages import COUNT, NAME, TITLE
 from plugbay.desk.planning import Write
 from plugbay.desk.run import Run
-from plugbay.desk.space import MOST_WINDOWS, Space
+from plugbay.desk.space import Space
 from plugbay.packages.model import ProviderTool, Tool
 from plugbay.validation.shapes import closed
 
@@ -124,12 +124,10 @@ def _content(app: App, space: Space, given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _create(app: App, space: Space, request: Request) -> dict[str, Any]:
-    now = space.shelf.current(space.shelf.create(app, request.arguments["title"]).id)
-    with space.lock:
-        if space.settings.follows and space.viewers and len(space.windows) < MOST_WINDOWS:
-            space.open(now.id, focus=True)
-        space.draw()
-    return _content(app, space, {"id": now.id})
+    resource_id = space.shelf.create(app, request.arguments["title"]).id
+    space.follow(resource_id)
+    space.draw()
+    return _content(app, space, {"id": resource_id})
 
 
 def _with(schema: dict[str, Any], fields: dict[str, Any], required: bool) -> dict[str, Any]:

@@ -30,7 +30,10 @@ export function mount(element, socket) {
       const title = layout.resources.find((each) => each.id === state.id)?.title ?? app.title;
       windows.get(state.id).update({ ...state, title, focused: layout.focused === state.id });
     }
-    arrange(grid, [...windows.values()].map((each) => each.element));
+    arrange(
+      grid,
+      [...windows.values()].map((each) => each.element),
+    );
     bar.update(layout);
     if (layout.focused !== focused && !isTypingIn(grid)) windows.get(layout.focused)?.reveal();
     focused = layout.focused;
@@ -55,7 +58,10 @@ export function mount(element, socket) {
     if (event.key !== "F6") return;
     event.preventDefault();
     const stops = [bar, ...[...windows.values()].filter((each) => !each.element.hidden)];
-    const at = Math.max(0, stops.findIndex((each) => each.element.contains(event.target)));
+    const at = Math.max(
+      0,
+      stops.findIndex((each) => each.element.contains(event.target)),
+    );
     stops.at((at + (event.shiftKey ? -1 : 1)) % stops.length).focus();
   });
 }

@@ -71,6 +71,11 @@ class _Files:
         folder = {"handle": given["handle"], "path": posixpath.dirname(name)}
         return [put_state(window, "place", folder), Cue({"reveal": name})]
 
+    def summary(self, window: Resource) -> Item:
+        """Every conversation can ask, so the handle of one conversation's grant is not told."""
+        place, shared = state(window, "place"), self.host.files.usable(account=window.account)
+        return {"folder": place if place.get("handle") in [g.handle for g in shared] else None}
+
     def _existing(self, window: Resource, given: Item) -> Place:
         if not (place := self._place(window, given)).path.exists():
             raise ToolError(f"there is no {place.name}", code="not_found")
@@ -119,7 +124,7 @@ def app(host: Host) -> App:
             "read": Action(shape(_WHERE), files.read),
             "save": Action(shape(_WHERE | content), files.save),
         },
-        summary=lambda window: {"folder": state(window, "place") or None},
+        summary=files.summary,
         observe=_observe,
         single=True,
     )

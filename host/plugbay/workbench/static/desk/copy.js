@@ -89,8 +89,13 @@ export class Copy {
   resend() {
     const flying = this.#flying;
     if (!flying) return this.flush();
-    const text = flying.isText && { type: "edit", base: this.revision, splices: this.typing.splices() };
-    if (this.#link.isReady) this.#link.send({ ...(text || flying.message), id: this.id, seq: flying.seq });
+    const text = flying.isText && {
+      type: "edit",
+      base: this.revision,
+      splices: this.typing.splices(),
+    };
+    if (this.#link.isReady)
+      this.#link.send({ ...(text || flying.message), id: this.id, seq: flying.seq });
   }
 
   load({ revision, text, tables, seen }) {
@@ -107,12 +112,14 @@ export class Copy {
     if (change.revision > this.revision + 1) return this.#link.greet();
     for (const edit of change.edits) {
       if ("at" in edit) {
-        this.text = this.text.slice(0, edit.at) + edit.new + this.text.slice(edit.at + edit.old.length);
+        this.text =
+          this.text.slice(0, edit.at) + edit.new + this.text.slice(edit.at + edit.old.length);
       } else if (edit.new) this.table(edit.table).set(edit.id, edit.new);
       else this.table(edit.table).delete(edit.id);
     }
     this.revision = change.revision;
-    const flying = change.page === this.#link.page && change.seq === this.#flying?.seq && this.#flying;
+    const flying =
+      change.page === this.#link.page && change.seq === this.#flying?.seq && this.#flying;
     if (flying?.undoable && change.entity_ids.length) this.#undoable.push(change.revision);
     if (flying) this.#confirm();
     this.emit("change", { ...change, isEcho: Boolean(flying?.isText) });

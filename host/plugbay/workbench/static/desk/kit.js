@@ -20,7 +20,14 @@ export function icon(app) {
 export const iconButton = (sign, label, onclick) =>
   button(sign, onclick, "pb-quiet.dk-sign", { "aria-label": label, title: label });
 
-export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Call it before hiding things. What it returns moves the focus to `next()` if that lost it. */
+export function guardFocus(element, next) {
+  const had = element.contains(document.activeElement) && document.activeElement;
+  return () => had && !had.checkVisibility() && next().focus();
+}
 
 export function notices() {
   const element = h("div.dk-notices");
@@ -32,7 +39,10 @@ export function notices() {
     put(h("p", [sentence, hint].filter(Boolean).join(" ")));
   }
   function ask(message, label, action) {
-    put(h("p", message), button(label, () => (clear(), action()), "danger"));
+    put(
+      h("p", message),
+      button(label, () => (clear(), action()), "danger"),
+    );
     element.querySelector(".dk-sign").focus();
   }
   return { element, show, ask, clear };
@@ -120,14 +130,25 @@ export function field(copy, label, save, { line = false, required = false, most 
 /** A form for a new item. `fields` is {name: label}, and `add` gets the values that are filled. */
 export function adder(copy, fields, label, add) {
   const inputs = Object.entries(fields).map(([name, text]) =>
-    h("input", { name, placeholder: text, "aria-label": text, autocomplete: "off", maxlength: 2000 }),
+    h("input", {
+      name,
+      placeholder: text,
+      "aria-label": text,
+      autocomplete: "off",
+      maxlength: 2000,
+    }),
   );
   const mark = () => {
-    element.toggleAttribute("data-draft", inputs.some((input) => input.value));
+    element.toggleAttribute(
+      "data-draft",
+      inputs.some((input) => input.value),
+    );
     copy.report();
   };
   async function submit() {
-    const lacking = inputs.find((input) => !input.value.trim() && !/optional/.test(input.placeholder));
+    const lacking = inputs.find(
+      (input) => !input.value.trim() && !/optional/.test(input.placeholder),
+    );
     if (lacking) return lacking.focus();
     const values = inputs.map((input) => input.value.toWellFormed());
     const given = inputs.map((input, at) => [input.name, values[at].trim()]).filter(([, v]) => v);
@@ -157,7 +178,7 @@ export function itemList(copy, noun, makeRow) {
     const remove = iconButton("✕", `Delete this ${noun}`, () => copy.act("remove", { id }));
     const onkeydown = (event) => {
       const by = event.altKey && { ArrowUp: -1, ArrowDown: 1 }[event.key];
-      if (by) event.preventDefault(), copy.act("move", { id, by });
+      if (by) (event.preventDefault(), copy.act("move", { id, by }));
     };
     return { ...made, element: h("li", { "data-entity": id, onkeydown }, made.parts, remove) };
   }

@@ -18,10 +18,16 @@ export function launcher(link) {
 
   function update(layout) {
     for (const app of layout.apps) if (!menus.has(app.name)) menus.set(app.name, menu(link, app));
-    arrange(apps, layout.apps.map((app) => menus.get(app.name).element));
+    arrange(
+      apps,
+      layout.apps.map((app) => menus.get(app.name).element),
+    );
     menus.forEach((each, name) => each.update(layout.resources.filter((r) => r.app === name)));
     const minimised = layout.windows.filter((each) => each.minimised);
-    fill(dock, minimised.map((each) => docked(link, each, layout.resources)));
+    fill(
+      dock,
+      minimised.map((each) => docked(link, each, layout.resources)),
+    );
     options.update(layout.settings);
     welcome.hidden = minimised.length < layout.windows.length;
   }
@@ -43,7 +49,11 @@ function menu(link, app) {
     return { element: button(label, open, "pb-quiet", { title: app.title }), update() {} };
   }
   const list = withArrows(h("div.dk-list"), "button");
-  const title = h("input", { "aria-label": `Title of a new ${app.noun}`, maxlength: 200, autofocus: true });
+  const title = h("input", {
+    "aria-label": `Title of a new ${app.noun}`,
+    maxlength: 200,
+    autofocus: true,
+  });
   title.placeholder = `New ${app.noun}`;
   const choose = (message) => (panel.hidePopover(), link.send(message));
   const create = () => {
@@ -56,7 +66,8 @@ function menu(link, app) {
 
   function update(resources) {
     if (drawn === (drawn = JSON.stringify(resources))) return;
-    const opening = ({ id, title }) => button(title, () => choose({ type: "open", id }), "pb-quiet");
+    const opening = ({ id, title }) =>
+      button(title, () => choose({ type: "open", id }), "pb-quiet");
     fill(list, resources.toReversed().map(opening));
   }
   return { element: opener(label, app.title, panel), update };
@@ -82,7 +93,11 @@ function settings(link) {
     ["background", "Background: it never takes the focus"],
     ["off", "Off: it leaves windows alone"],
   ]);
-  const pacing = choice("pacing", [["fast", "Fast"], ["normal", "Normal"], ["demo", "Demo"]]);
+  const pacing = choice("pacing", [
+    ["fast", "Fast"],
+    ["normal", "Normal"],
+    ["demo", "Demo"],
+  ]);
   const enabled = h("input", { type: "checkbox", onchange: change("enabled", (e) => e.checked) });
   const panel = h(
     "div.dk-menu.dk-settings",
@@ -90,7 +105,10 @@ function settings(link) {
     h("label", "The model’s control", control),
     h("label", "Pace", pacing),
     h("label.dk-check", enabled, "Let the model use the workbench tools"),
-    h("p", "These govern windows. The apps’ own tools still save, without a show, and never over your unsaved work."),
+    h(
+      "p",
+      "These govern windows. The apps’ own tools still save, without a show, and never over your unsaved work.",
+    ),
   );
   function update(now) {
     [control.value, pacing.value, enabled.checked] = [now.control, now.pacing, now.enabled];

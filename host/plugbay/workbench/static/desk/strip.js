@@ -1,7 +1,7 @@
 // What the model is doing in a window, with the buttons that pause, stop and revert it.
 
 import { button, h } from "/static/dom.js";
-import { iconButton } from "/static/desk/kit.js";
+import { guardFocus, iconButton } from "/static/desk/kit.js";
 
 const TITLES = {
   acting: "The model is working",
@@ -22,13 +22,24 @@ export function strip(frame, steer) {
   const stop = button("Stop", () => steer("stop"));
   const revert = button("Revert", () => steer("revert"));
   const dismiss = iconButton("✕", "Dismiss", () => steer("dismiss"));
-  const element = h("div.dk-strip", { hidden: true }, title, label, count, pause, stop, revert, dismiss);
+  const element = h(
+    "div.dk-strip",
+    { hidden: true },
+    title,
+    label,
+    count,
+    pause,
+    stop,
+    revert,
+    dismiss,
+  );
   let presence = null;
   let expiry;
 
   function show(now) {
-    const hadFocus = element.contains(document.activeElement);
     const isLive = LIVE.includes(now?.status);
+    const next = () => (element.checkVisibility() ? (isLive ? stop : dismiss) : frame.lastChild);
+    const refocus = guardFocus(element, next);
     presence = now;
     clearTimeout(expiry);
     if (isLive) expiry = setTimeout(() => show(null), now.ttl_ms);
@@ -36,15 +47,14 @@ export function strip(frame, steer) {
     else delete frame.dataset.agent;
     element.hidden = !now;
     if (now) describe(now, isLive);
-    if (hadFocus && !document.activeElement.checkVisibility()) {
-      (now ? (isLive ? stop : dismiss) : frame.querySelector(".dk-body")).focus();
-    }
+    refocus();
   }
 
   function describe(now, isLive) {
     element.dataset.status = now.status;
     if (title.textContent !== TITLES[now.status]) title.textContent = TITLES[now.status];
-    label.textContent = label.title = now.label + (now.crowded ? " (at once: two others are playing)" : "");
+    label.textContent = label.title =
+      now.label + (now.crowded ? " (at once: two others are playing)" : "");
     count.textContent = now.total > 1 ? `${now.step} of ${now.total}` : "";
     pause.textContent = now.status === "paused" ? "Resume" : "Pause";
     pause.hidden = stop.hidden = !isLive;

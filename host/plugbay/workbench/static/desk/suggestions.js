@@ -34,7 +34,12 @@ function card(copy, suggestion, { labels, edits }) {
       button("Accept", decide("accept"), "pb-primary"),
       button("Dismiss", decide("dismiss")),
     ),
-    h("div.dk-diff", { tabindex: 0 }, inOrder.slice(0, MOST_SHOWN).map((e) => hunk(copy, e)), more),
+    h(
+      "div.dk-diff",
+      { tabindex: 0 },
+      inOrder.slice(0, MOST_SHOWN).map((e) => hunk(copy, e)),
+      more,
+    ),
   );
 }
 

@@ -134,7 +134,9 @@ export class AppWindow {
       !this.#app.single && button("Delete", () => this.#confirmDelete(), "pb-quiet"),
       iconButton("–", "Minimise", () => this.#send("minimise")),
       widen,
-      iconButton("✕", "Close", () => (this.#isOrphan ? this.#forget() : this.#afterSaving("close"))),
+      iconButton("✕", "Close", () =>
+        this.#isOrphan ? this.#forget() : this.#afterSaving("close"),
+      ),
     );
   }
 
@@ -182,4 +184,6 @@ export class AppWindow {
 }
 
 const isOnScrollbar = ({ target, offsetX }) =>
-  target.scrollHeight > target.clientHeight && target.clientWidth > 0 && offsetX >= target.clientWidth;
+  target.scrollHeight > target.clientHeight &&
+  target.clientWidth > 0 &&
+  offsetX >= target.clientWidth;

@@ -8,8 +8,17 @@ export function fileEditor(copy, onClose) {
   const name = h("span.dk-quiet");
   const back = button("Back", close, "pb-quiet");
   const save = button("Save", () => write(sha256), "pb-primary");
-  const insist = button("Save over it", () => read().then((now) => write(now.sha256), fail), "danger");
-  const element = h("div.dk-pane", { hidden: true }, h("div.dk-tools", back, name, insist, save), text);
+  const insist = button(
+    "Save over it",
+    () => read().then((now) => write(now.sha256), fail),
+    "danger",
+  );
+  const element = h(
+    "div.dk-pane",
+    { hidden: true },
+    h("div.dk-tools", back, name, insist, save),
+    text,
+  );
   const fail = (error) => copy.emit("problem", error);
   const read = () => copy.request("read", file);
   const isDraft = () => text.hasAttribute("data-draft");
@@ -55,8 +64,9 @@ export function fileEditor(copy, onClose) {
   async function changed({ handle, path }) {
     if (handle !== file?.handle || path !== file.path) return;
     const found = await read().catch(fail);
-    if (isDraft()) fail({ message: `the model changed ${path}`, hint: "Your text is still here, unsaved." });
-    else if (found) show(found), flash(element);
+    if (isDraft())
+      fail({ message: `the model changed ${path}`, hint: "Your text is still here, unsaved." });
+    else if (found) (show(found), flash(element));
   }
 
   text.addEventListener("input", () => mark(true));

@@ -13,7 +13,11 @@ export function open(body, copy) {
   const grants = select([], { "aria-label": "Grant", onchange: () => go(grants.value) });
   const up = iconButton("↑", "Up one folder", () => go(place.handle, parentOf(place.path)));
   const where = h("span.dk-quiet");
-  const revoke = button("Revoke", () => copy.request("revoke", { handle: place.handle }).then(refresh, fail), "pb-quiet");
+  const revoke = button(
+    "Revoke",
+    () => copy.request("revoke", { handle: place.handle }).then(refresh, fail),
+    "pb-quiet",
+  );
   const list = withArrows(h("ul.dk-items.dk-scroll"), "button");
   const editor = fileEditor(copy, () => ((browser.hidden = false), refresh().then(focus)));
   const naming = adder(copy, { name: "New file’s name" }, "Create", ({ name }) => {
@@ -21,8 +25,11 @@ export function open(body, copy) {
     const made = copy.request("save", { handle: place.handle, path, text: "", sha256: null });
     return made.then(() => edit(path), fail);
   });
-  const granting = adder(copy, { path: "A folder’s path, for you and the model" }, "Grant", ({ path }) =>
-    copy.request("grant", { path, writable: true }).then(go, fail),
+  const granting = adder(
+    copy,
+    { path: "A folder’s path, for you and the model" },
+    "Grant",
+    ({ path }) => copy.request("grant", { path, writable: true }).then(go, fail),
   );
   const tools = h("div.dk-tools", grants, up, where, revoke);
   const browser = h("div.dk-pane", tools, list, h("div.files-forms", naming, granting));
@@ -45,8 +52,16 @@ export function open(body, copy) {
     const all = await copy.request("grants");
     const saved = copy.table("state").get("place");
     const grant = all.find((each) => each.handle === saved?.handle) ?? all[0];
-    place = grant && { handle: grant.handle, path: grant.handle === saved?.handle ? saved.path : "" };
-    fill(grants, all.map((each) => h("option", { value: each.handle, selected: each === grant }, baseName(each.path))));
+    place = grant && {
+      handle: grant.handle,
+      path: grant.handle === saved?.handle ? saved.path : "",
+    };
+    fill(
+      grants,
+      all.map((each) =>
+        h("option", { value: each.handle, selected: each === grant }, baseName(each.path)),
+      ),
+    );
     [tools.hidden, naming.hidden] = [!grant, !(grant?.writable && grant.is_folder)];
     list.dataset.empty = grant ? "This folder is empty." : "No folder is granted yet.";
     if (!grant) return fill(list);
@@ -54,7 +69,11 @@ export function open(body, copy) {
     const { entries, next } = await copy.request("list", place);
     const hadFocus = list.contains(document.activeElement);
     const foldersFirst = entries.toSorted((a, b) => (b.kind === "folder") - (a.kind === "folder"));
-    fill(list, foldersFirst.map(entry), next && h("li.dk-quiet", "Only the first 5,000 are listed."));
+    fill(
+      list,
+      foldersFirst.map(entry),
+      next && h("li.dk-quiet", "Only the first 5,000 are listed."),
+    );
     if (hadFocus) focus();
   }
 

@@ -8,7 +8,8 @@ export function outlineOf(on) {
   const rows = new Map();
 
   function row(node, chosen) {
-    const made = () => h("div", { role: "treeitem", onclick: () => on.choose(node.id), ondblclick: on.edit });
+    const made = () =>
+      h("div", { role: "treeitem", onclick: () => on.choose(node.id), ondblclick: on.edit });
     if (!rows.has(node.id)) rows.set(node.id, made());
     const each = rows.get(node.id);
     if (each.textContent !== node.shown) each.textContent = node.shown;
@@ -20,12 +21,20 @@ export function outlineOf(on) {
 
   function draw(tree, chosen) {
     for (const id of rows.keys()) if (!tree.has(id)) rows.delete(id);
-    arrange(element, [...tree.values()].map((node) => row(node, chosen)));
+    arrange(
+      element,
+      [...tree.values()].map((node) => row(node, chosen)),
+    );
   }
 
   function box(id) {
     const [inner, outer] = [rows.get(id), element].map((each) => each.getBoundingClientRect());
-    return { left: inner.left - outer.left, top: inner.top - outer.top, width: inner.width, height: inner.height };
+    return {
+      left: inner.left - outer.left,
+      top: inner.top - outer.top,
+      width: inner.width,
+      height: inner.height,
+    };
   }
 
   return {

@@ -6,7 +6,8 @@ import { byOrder } from "/static/desk/copy.js";
 export function readTree(copy) {
   const plain = () => new Map([...copy.items].map(([id, item]) => [id, { id, ...item }]));
   const nodes = plain();
-  for (const { edits } of copy.table("suggestions").values()) edits.forEach((e) => preview(nodes, e));
+  for (const { edits } of copy.table("suggestions").values())
+    edits.forEach((e) => preview(nodes, e));
   const tree = walk(nodes);
   // Suggestions that are out of date may not make a tree any more.
   return tree.size === nodes.size ? tree : walk(plain());
@@ -27,7 +28,10 @@ function walk(nodes) {
   const children = Map.groupBy([...nodes.values()].sort(byOrder), (node) => node.parent);
   const tree = new Map();
   function visit(node, depth, branch) {
-    tree.set(node.id, Object.assign(node, { depth, branch, children: children.get(node.id) ?? [] }));
+    tree.set(
+      node.id,
+      Object.assign(node, { depth, branch, children: children.get(node.id) ?? [] }),
+    );
     node.shown ??= node.text;
     node.children.forEach((child, at) => visit(child, depth + 1, depth ? branch : at));
   }

@@ -2,6 +2,7 @@
 
 import { button, h } from "/static/dom.js";
 import { iconButton, onDraw, switcher } from "/static/desk/kit.js";
+import { nodeEditor } from "./editor.js";
 import { mapOf } from "./map.js";
 import { outlineOf } from "./outline.js";
 import { readTree } from "./tree.js";
@@ -17,7 +18,11 @@ export function open(body, copy) {
   const views = { map: mapOf(on), outline: outlineOf(on) };
   const editor = nodeEditor(copy, () => surface.focus());
   const spoken = h("span.map-spoken", { role: "status" });
-  const surface = h("div.map-surface", { tabindex: 0, "aria-label": `Mind map. ${KEYS}`, onkeydown });
+  const surface = h("div.map-surface", {
+    tabindex: 0,
+    "aria-label": `Mind map. ${KEYS}`,
+    onkeydown,
+  });
   let [view, tree, chosen, latest] = [views.map, readTree(copy), "root", null];
   const node = () => tree.get(chosen);
   const siblings = () => tree.get(node().parent)?.children ?? [node()];
@@ -44,12 +49,18 @@ export function open(body, copy) {
   function rename() {
     const id = chosen;
     view.reveal(id);
-    editor.open(view.box(id), id, node().text, (text, how) => copy.act("update_node", { id, text }, how));
+    editor.open(view.box(id), id, node().text, (text, how) =>
+      copy.act("update_node", { id, text }, how),
+    );
   }
 
   function add(parent, index) {
     const [id, from] = [crypto.randomUUID().slice(0, 8), view.box(chosen)];
-    const box = { ...from, left: from.left + (parent === chosen) * 24, top: from.top + from.height + 2 };
+    const box = {
+      ...from,
+      left: from.left + (parent === chosen) * 24,
+      top: from.top + from.height + 2,
+    };
     editor.open(box, parent, "", async (text, how) => {
       const isSaved = await copy.act("add_node", { id, parent, text, index }, how);
       if (isSaved) choose(id);
@@ -114,47 +125,4 @@ export function open(body, copy) {
     });
   });
   return { focus: () => surface.focus(), destroy: views.map.destroy };
-}
-
-/** One input, laid over the node whose text it holds. It stays until that text is saved. */
-function nodeEditor(copy, leave) {
-  const element = h("input.map-editor", { hidden: true, "aria-label": "Node text", maxlength: 2000 });
-  let editing = null;
-
-  function close() {
-    const hadFocus = document.activeElement === element;
-    [editing, element.hidden] = [null, true];
-    element.toggleAttribute("data-draft", false);
-    if (hadFocus) leave();
-    copy.report();
-  }
-
-  function show(box, entity, text, save) {
-    if (editing) return element.focus();
-    editing = { box, entity, text, save, base: copy.revision };
-    const room = element.parentElement.getBoundingClientRect();
-    element.style.left = `${Math.max(4, Math.min(box.left, room.width - 244))}px`;
-    element.style.top = `${Math.max(4, Math.min(box.top, room.height - 36))}px`;
-    [element.value, element.hidden, element.dataset.entity] = [text, false, entity];
-    element.focus();
-    element.select();
-  }
-
-  async function commit() {
-    const [was, text] = [editing, element.value.trim().toWellFormed()];
-    if (!was) return;
-    const saving = text && text !== was.text ? was.save(text, { base: was.base }) : true;
-    close();
-    if (await saving) return;
-    show(was.box, was.entity, text, was.save);
-    element.toggleAttribute("data-draft", true);
-  }
-
-  element.addEventListener("input", () => (element.toggleAttribute("data-draft", true), copy.report()));
-  element.addEventListener("blur", () => document.hasFocus() && commit());
-  element.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && !event.isComposing) commit();
-    if (event.key === "Escape") close();
-  });
-  return { element, open: show, isOpen: () => Boolean(editing) };
 }

@@ -7,7 +7,8 @@ import { markdown, modelMarks, modelMoved } from "./marks.js";
 import { Typing } from "./typing.js";
 
 const QUIET_MS = 2000;
-const OUTLINE_MS = 400;
+const FADE_MS = 1000;
+const OUTLINE_MS = 1000;
 
 export async function open(body, copy) {
   const language = await cm.languages.find((each) => each.name === "Markdown").load();
@@ -33,7 +34,7 @@ export async function open(body, copy) {
   const outline = headings(copy);
   body.append(outline.element, editor.dom);
   let scrolledAt = -Infinity;
-  let isLive = false;
+  let [isLive, fading] = [false, null];
   for (const name of ["wheel", "touchmove", "pointerdown"]) {
     editor.dom.addEventListener(name, () => (scrolledAt = performance.now()), { passive: true });
   }
@@ -65,7 +66,9 @@ export async function open(body, copy) {
       selection: editor.state.selection.map(changes, 1),
       annotations: [cm.Transaction.remote.of(true), cm.Transaction.addToHistory.of(false)],
     });
-    if (effects.length) setTimeout(() => editor.dispatch({ effects: modelMoved.of({}) }), 1000);
+    if (!effects.length) return;
+    clearTimeout(fading);
+    fading = setTimeout(() => editor.dispatch({ effects: modelMoved.of({}) }), FADE_MS);
   }
 
   copy.on("change", (change) => {
@@ -78,7 +81,9 @@ export async function open(body, copy) {
     if (!isLive) editor.dispatch({ effects: modelMoved.of({ isOver: true }) });
   });
   copy.on("cue", (cue) => cue.line && goTo(cue.line));
-  outline.onChoose((line) => (editor.dispatch({ selection: { anchor: goTo(line) } }), editor.focus()));
+  outline.onChoose(
+    (line) => (editor.dispatch({ selection: { anchor: goTo(line) } }), editor.focus()),
+  );
   return { focus: () => editor.focus(), destroy: () => editor.destroy() };
 }
 
@@ -89,14 +94,17 @@ function headings(copy) {
 
   async function refresh() {
     timer = null;
-    size.textContent = counted(copy.text.length, "character");
     const found = await copy.request("outline").catch(() => null);
     if (!found || drawn === (drawn = JSON.stringify(found))) return;
-    const option = ({ level, text, line }) => h("option", { value: line }, "\u2003".repeat(level - 1) + text);
+    const option = ({ level, text, line }) =>
+      h("option", { value: line }, "\u2003".repeat(level - 1) + text);
     fill(list, h("option", { value: "" }, "Headings"), found.map(option));
     list.disabled = !found.length;
   }
 
+  const count = () => (size.textContent = counted(copy.text.length, "character"));
+  copy.on("change", count);
+  count();
   refresh();
   return {
     element: h("div.dk-tools", size, list),

@@ -1,13 +1,18 @@
 // The pomodoro timer. The desk keeps the time, and this only counts down between its answers.
 
 import { button, form, h } from "/static/dom.js";
+import { guardFocus } from "/static/desk/kit.js";
 
 const PHASES = { idle: "Ready", focus: "Focus", break: "Break" };
 
 export function open(body, copy) {
   const [time, phase] = [h("time", { role: "timer" }), h("span", { role: "status" })];
   const dial = h("div.timer-dial", h("div", time, phase));
-  const task = h("input", { "aria-label": "Task", placeholder: "What will you work on?", maxlength: 2000 });
+  const task = h("input", {
+    "aria-label": "Task",
+    placeholder: "What will you work on?",
+    maxlength: 2000,
+  });
   const doing = h("p.timer-task");
   const act = (name, given) => copy.act(name, given, { undoable: false });
   const start = h("button.pb-button.pb-primary", "Start");
@@ -15,21 +20,32 @@ export function open(body, copy) {
   const stop = button("Stop", () => act("stop"));
   const begin = () => act("start", task.value.trim() ? { task: task.value.toWellFormed() } : {});
   const option = (name, attributes, read) =>
-    h("input", { ...attributes, onchange: (e) => act("configure", { [name]: read(e.target) }).then(refresh) });
-  const minutes = (name) => option(name, { type: "number", min: 1, max: 180 }, (e) => Number(e.value));
+    h("input", {
+      ...attributes,
+      onchange: (e) => act("configure", { [name]: read(e.target) }).then(refresh),
+    });
+  const minutes = (name) =>
+    option(name, { type: "number", min: 1, max: 180 }, (e) => Number(e.value));
   const [focus, rest] = [minutes("focus_minutes"), minutes("break_minutes")];
   const strict = option("strict", { type: "checkbox" }, (e) => e.checked);
   const finished = h("span.dk-quiet");
   body.append(
     h("div.timer.dk-scroll", dial, doing, form(begin, task, start, pause, stop)),
-    h("div.timer-options", h("label", "Focus", focus), h("label", "Break", rest), h("label", strict, "Strict"), finished),
+    h(
+      "div.timer-options",
+      h("label", "Focus", focus),
+      h("label", "Break", rest),
+      h("label", strict, "Strict"),
+      finished,
+    ),
   );
+  const first = () => (task.hidden ? pause : task);
   let [now, heardAt] = [null, 0];
 
   async function refresh() {
     const status = await copy.request("status").catch(() => null);
     if (!status) return;
-    const hadFocus = body.contains(document.activeElement);
+    const refocus = guardFocus(body, first);
     [now, heardAt] = [status, performance.now()];
     phase.textContent = now.paused ? "Paused" : PHASES[now.phase];
     [dial.dataset.phase, doing.textContent] = [now.phase, now.task];
@@ -38,7 +54,7 @@ export function open(body, copy) {
     pause.textContent = now.paused ? "Resume" : "Pause";
     [focus.value, rest.value, strict.checked] = [now.focus_minutes, now.break_minutes, now.strict];
     finished.textContent = `${now.finished} finished`;
-    if (hadFocus && !document.activeElement.checkVisibility()) (task.hidden ? pause : task).focus();
+    refocus();
     tick();
   }
 
@@ -56,5 +72,5 @@ export function open(body, copy) {
   const timer = setInterval(tick, 250);
   copy.on("change", refresh);
   refresh();
-  return { focus: () => (task.hidden ? pause : task).focus(), destroy: () => clearInterval(timer) };
+  return { focus: () => first().focus(), destroy: () => clearInterval(timer) };
 }

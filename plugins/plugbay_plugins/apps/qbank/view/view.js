@@ -1,19 +1,46 @@
 // A question bank: practising, and editing the questions.
 
 import { button, fill, form, h } from "/static/dom.js";
-import { adder, counted, field, flash, itemField, itemList, onDraw, switcher } from "/static/desk/kit.js";
+import {
+  adder,
+  counted,
+  field,
+  flash,
+  itemField,
+  itemList,
+  onDraw,
+  switcher,
+} from "/static/desk/kit.js";
 
-const NEW = { prompt: "Question", answer: "Answer", choices: "Other choices, as a; b; c (optional)" };
-const split = (text = "") => [...new Set(text.split(";").map((each) => each.trim()).filter(Boolean))];
+const NEW = {
+  prompt: "Question",
+  answer: "Answer",
+  choices: "Other choices, as a; b; c (optional)",
+};
+const split = (text = "") => [
+  ...new Set(
+    text
+      .split(";")
+      .map((each) => each.trim())
+      .filter(Boolean),
+  ),
+];
 
 export function open(body, copy) {
   const score = h("span.dk-quiet");
   const adding = adder(copy, NEW, "Add", ({ choices, ...given }) =>
-    copy.act("add", { ...given, choices: choices ? [...new Set([...split(choices), given.answer])].sort() : [] }),
+    copy.act("add", {
+      ...given,
+      choices: choices ? [...new Set([...split(choices), given.answer])].sort() : [],
+    }),
   );
   const panes = {
     practise: practice(copy),
-    edit: h("div.dk-pane", itemList(copy, "question", (id) => row(copy, id)), adding),
+    edit: h(
+      "div.dk-pane",
+      itemList(copy, "question", (id) => row(copy, id)),
+      adding,
+    ),
   };
   const modes = switcher({ practise: "Practise", edit: "Edit" }, (chosen) => {
     for (const [name, pane] of Object.entries(panes)) pane.hidden = name !== chosen;
@@ -30,8 +57,13 @@ export function open(body, copy) {
 }
 
 function row(copy, id) {
-  const [prompt, answer] = [itemField(copy, id, "prompt", "Question"), itemField(copy, id, "answer", "Answer")];
-  const choices = field(copy, "Choices", (text, how) => copy.act("edit", { id, choices: split(text) }, how));
+  const [prompt, answer] = [
+    itemField(copy, id, "prompt", "Question"),
+    itemField(copy, id, "answer", "Answer"),
+  ];
+  const choices = field(copy, "Choices", (text, how) =>
+    copy.act("edit", { id, choices: split(text) }, how),
+  );
   const why = itemField(copy, id, "explanation", "Explanation", { most: 10_000 });
   [choices.placeholder, why.placeholder] = ["Choices, a; b; c", "Explanation"];
   function show(question) {
@@ -47,24 +79,46 @@ function row(copy, id) {
 function practice(copy) {
   const [place, prompt] = [h("p.dk-quiet"), h("h3")];
   const choices = h("div.question-choices", { role: "radiogroup", "aria-label": "Choices" });
-  const input = h("input", { "aria-label": "Your answer", placeholder: "Your answer", maxlength: 10_000 });
+  const input = h("input", {
+    "aria-label": "Your answer",
+    placeholder: "Your answer",
+    maxlength: 10_000,
+  });
   const verdict = h("p.question-verdict", { role: "status" });
   const turn = (by) => () => {
     const question = copy.ordered().at((at + by) % copy.items.size).id;
     copy.act("focusQuestion", { question }, { undoable: false });
   };
   const submit = () => answer("submit", input.value);
-  const controls = [button("Previous", turn(-1)), button("Next", turn(1)), h("button.pb-button.pb-primary", "Check")];
-  const sheet = form(submit, place, prompt, choices, input, verdict, h("div.question-controls", controls));
+  const controls = [
+    button("Previous", turn(-1)),
+    button("Next", turn(1)),
+    h("button.pb-button.pb-primary", "Check"),
+  ];
+  const sheet = form(
+    submit,
+    place,
+    prompt,
+    choices,
+    input,
+    verdict,
+    h("div.question-controls", controls),
+  );
   const none = h("p.dk-quiet.question-none", "No questions yet. Add some under Edit.");
   let [id, at, drawn] = [null, 0, ""];
 
-  const answer = (action, text) => copy.act(action, { id, text: text.toWellFormed() }, { undoable: false });
+  const answer = (action, text) =>
+    copy.act(action, { id, text: text.toWellFormed() }, { undoable: false });
   input.addEventListener("input", () => answer("draft", input.value));
 
   function choice(text) {
     const onchange = () => answer("draft", (input.value = text));
-    const radio = h("input", { type: "radio", name: "choice", checked: text === input.value, onchange });
+    const radio = h("input", {
+      type: "radio",
+      name: "choice",
+      checked: text === input.value,
+      onchange,
+    });
     return h("label", radio, text);
   }
 
@@ -73,14 +127,23 @@ function practice(copy) {
     [sheet.hidden, none.hidden] = [!all.length, all.length > 0];
     if (!all.length) return;
     const current = copy.table("state").get("place")?.current;
-    at = Math.max(0, all.findIndex((each) => each.id === current));
+    at = Math.max(
+      0,
+      all.findIndex((each) => each.id === current),
+    );
     const [question, given] = [all[at], copy.table("answers").get(all[at].id)];
     if (id !== question.id) input.value = given?.text ?? "";
     id = sheet.dataset.entity = question.id;
-    [place.textContent, prompt.textContent] = [`Question ${at + 1} of ${all.length}`, question.prompt];
+    [place.textContent, prompt.textContent] = [
+      `Question ${at + 1} of ${all.length}`,
+      question.prompt,
+    ];
     input.hidden = question.choices.length > 0;
-    if (drawn !== (drawn = JSON.stringify([id, question.choices]))) fill(choices, question.choices.map(choice));
-    const told = { true: "Right.", false: `Not quite. The answer is: ${question.answer}.` }[given?.correct];
+    if (drawn !== (drawn = JSON.stringify([id, question.choices])))
+      fill(choices, question.choices.map(choice));
+    const told = { true: "Right.", false: `Not quite. The answer is: ${question.answer}.` }[
+      given?.correct
+    ];
     verdict.textContent = told ? `${told} ${question.explanation}` : "";
     verdict.dataset.correct = given?.correct;
     if (changed.has(id)) flash(sheet);

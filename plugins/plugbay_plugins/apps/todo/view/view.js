@@ -6,7 +6,11 @@ import { adder, itemField, itemList, onDraw } from "/static/desk/kit.js";
 export function open(body, copy) {
   const count = h("span.dk-quiet");
   const adding = adder(copy, { text: "New task" }, "Add", (given) => copy.act("add", given));
-  body.append(h("div.dk-tools", count), itemList(copy, "task", (id) => row(copy, id)), adding);
+  body.append(
+    h("div.dk-tools", count),
+    itemList(copy, "task", (id) => row(copy, id)),
+    adding,
+  );
   onDraw(copy, () => {
     const done = [...copy.items.values()].filter((task) => task.done).length;
     count.textContent = `${done} of ${copy.items.size} done`;
@@ -18,7 +22,11 @@ function row(copy, id) {
   const edit = (fields) => copy.act("edit", { id, ...fields });
   const done = h("input", { type: "checkbox", onchange: () => edit({ done: done.checked }) });
   const text = itemField(copy, id, "text", "Task");
-  const due = h("input.dk-field.todo-due", { type: "date", "aria-label": "Due", max: "9999-12-31" });
+  const due = h("input.dk-field.todo-due", {
+    type: "date",
+    "aria-label": "Due",
+    max: "9999-12-31",
+  });
   due.addEventListener("change", () => edit({ due: due.value || null }));
 
   function show(task) {

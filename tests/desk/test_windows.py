@@ -1,0 +1,341 @@
+"""The windows, in real Chromium."""
+
+import contextlib
+import functools
+import math
+import random
+import re
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+import plugbay
+from browser import Bench
+from desk_support import Model
+from support import ending, eventually
+
+WORDS = " ".join(f"word{n}" for n in range(40))
+MARKUP = '<img src=x onerror="document.title=1"><b>bold</b>'
+
+# A loaded machine's slow frames would end each animation. `line` can also hold or cut the socket.
+LINE = """
+const send = WebSocket.prototype.send;
+window.line = { held: null, cut: () => line.socket.close() };
+line.release = () => { line.held.forEach((m) => send.call(line.socket, m)); line.held = null; };
+WebSocket.prototype.send = function (message) {
+  if (!this.url.endsWith("/desk")) return send.call(this, message);
+  line.socket = this;
+  if (line.held && message.includes('"type":"edit"')) line.held.push(message);
+  else if (message !== '{"type":"slow"}') send.call(this, message);
+};
+"""
+
+
+class Stage:
+    """A workbench whose runs sleep on a clock that moves only as far as the test lets it."""
+
+    def __init__(self, monkeypatch):
+        self.now, self._until, self._moved = 0.0, math.inf, threading.Condition()
+        self._is_held = False
+        monkeypatch.setattr(plugbay, "Desk", functools.partial(plugbay.Desk, clock=self))
+        self.bench = Bench()
+        self.page = self.bench.open()
+        self.page.evaluate(f"() => {{ {LINE} }}")
+        expect(self.page.locator(".dk-welcome")).to_be_visible()
+
+    @property
+    def model(self):
+        return Model(self.bench.host)
+
+    def monotonic(self):
+        return self.now
+
+    def sleep(self, seconds):
+        with self._moved:
+            while self.now >= self._until:
+                self._is_held = True
+                self._moved.wait()
+            self.now += seconds
+
+    def allow(self, seconds):
+        with self._moved:
+            self._until, self._is_held = self.now + seconds, False
+            self._moved.notify_all()
+
+    def begin(self, threads, seconds, *write, **arguments):
+        """Start a write, and return once it is held that far in."""
+        self.allow(seconds)
+        running = threads.submit(self.model.write, *write, **arguments)
+        eventually(lambda: self._is_held)
+        return running
+
+    def open(self, app, **write):
+        id = self.model.create(app)
+        window = self.page.locator(f'[data-id="{id}"][data-loaded]')
+        expect(window).to_be_visible()
+        for tool, arguments in write.items():
+            self.model.write(id, tool, **arguments).result()
+        return id, window
+
+    def shown(self, id):
+        return self.page.evaluate(
+            """async (id) => {
+                const { EditorView } = await import("/static/lib/codemirror/index.js");
+                const editor = document.querySelector(`[data-id="${id}"] .cm-editor`);
+                return EditorView.findFromDOM(editor).state.doc.toString();
+            }""",
+            id,
+        )
+
+    def agree(self, id, text):
+        eventually(lambda: self.shown(id) == text == self.model.text(id))
+
+
+@pytest.fixture
+def stage(home, monkeypatch):
+    stage = Stage(monkeypatch)
+    with contextlib.closing(stage.bench):
+        yield stage
+        stage.allow(math.inf)
+    assert stage.bench.problems == []
+
+
+def button(window, name):
+    return window.get_by_role("button", name=name, exact=True)
+
+
+def test_typing_pauses_an_append_and_undo_removes_only_the_typing(stage, threads):
+    note, window = stage.open("note", append={"text": "first\n"})
+    running = stage.begin(threads, 0.2, note, "append", text=WORDS)
+    expect(window).to_have_attribute("data-agent", "acting")
+    expect(window.locator(".note-caret")).to_be_attached()
+    window.locator(".cm-content").hover()
+    stage.page.mouse.wheel(0, 40)
+    stage.allow(0.2)
+    expect(window.locator(".cm-content")).to_contain_text("word20")
+
+    window.locator(".cm-content").click()
+    stage.page.keyboard.press("Control+End")
+    stage.page.keyboard.type(" mine 😀")
+    typed = eventually(lambda: re.search(r".* mine 😀", stage.model.text(note), re.S))[0]
+    stage.allow(1)
+    expect(window.locator(".dk-strip")).to_contain_text("Paused while you work")
+    assert stage.model.text(note) == typed
+
+    stage.allow(math.inf)
+    assert running.result().value["user_patch"] == 'typed " mine 😀"'
+    stage.agree(note, f"first\n{WORDS} mine 😀")
+    expect(window.locator(".note-caret")).not_to_be_attached()
+    for _ in range(10):
+        stage.page.keyboard.press("Control+z")
+    stage.agree(note, f"first\n{WORDS}")
+
+
+def test_stop_gives_partial_and_a_second_writer_is_refused(stage, threads):
+    tasks, window = stage.open("todo")
+    running = stage.begin(threads, 0.1, tasks, "add", items=[{"text": each} for each in "abcd"])
+    expect(window.locator("li")).to_have_count(2)
+    second = stage.model.write(tasks, "add", items=[{"text": "z"}])
+    assert ending(second) == ("failed", "window_busy")
+    button(window, "Stop").press("Enter")
+    eventually(lambda: stage.bench.desk._space("default").leases[tasks].stopped)
+    stage.allow(math.inf)
+    receipt = running.result()
+    assert ending(receipt) == ("partial", "stopped")
+    assert receipt.done == ["Add the task “a”", "Add the task “b”"]
+    assert receipt.undone == ["Add the task “c”", "Add the task “d”"]
+    expect(window.locator(".dk-strip")).to_contain_text("2 of 4")
+    button(window, "Revert").press("Enter")
+    expect(window.locator("li")).to_have_count(0)
+
+
+def test_a_destructive_edit_to_unsaved_work_becomes_a_suggestion(stage):
+    note, window = stage.open("note", append={"text": "one two"})
+    stage.page.evaluate("line.held = []")
+    window.locator(".cm-content").press("Control+Home")
+    stage.page.keyboard.type("unsaved ")
+    stage.page.keyboard.press("Tab")
+    eventually(lambda: stage.bench.desk.probe(note, ["text"]) == "dirty")
+    receipt = stage.model.write(note, "replace", old="two", new="2")
+    assert (receipt.value["suggestion_pending"], receipt.approved) == (True, None)
+    expect(window.locator(".dk-diff del")).to_have_text("two")
+    assert (stage.shown(note), stage.model.text(note)) == ("unsaved one two", "one two")
+    stage.page.evaluate("line.release()")
+    button(window, "Accept").click()
+    stage.agree(note, "unsaved one 2")
+    eventually(lambda: stage.bench.desk.probe(note, ["text"]) == "clean")
+
+
+def test_revert_after_a_restart_and_unsaved_typing_through_it(stage):
+    note, window = stage.open("note")
+    first, second = (stage.model.write(note, "append", text=t) for t in ("alpha\n", "beta\n"))
+    stage.agree(note, "alpha\nbeta\n")
+    stage.page.evaluate("line.held = []")
+    for key in ("Control+Home", "ArrowRight", "x"):
+        window.locator(".cm-content").press(key)
+    expect(window.locator(".dk-saved")).to_have_text("Unsaved")
+    eventually(lambda: stage.page.evaluate("line.held.length"))
+    stage.page.evaluate("line.held = null")
+    stage.bench.restart()
+    stage.agree(note, "axlpha\nbeta\n")
+    eventually(lambda: stage.bench.desk.probe(note) == "clean")
+    with pytest.raises(plugbay.PlugbayError, match="revert_conflict"):
+        stage.bench.desk.revert(first.id)
+    stage.bench.desk.revert(second.id)
+    stage.agree(note, "axlpha\n")
+
+
+def test_two_tabs_and_the_model_lose_nothing_on_a_bad_line(stage):
+    note, _ = stage.open("note")
+    pages, chance, written = [stage.page, stage.bench.open()], random.Random(8), []
+    pages[1].evaluate(f"() => {{ {LINE} }}")
+    for page in pages:
+        page.locator(".cm-content").focus()
+    for letter in map(chr, range(0x1F400, 0x1F400 + 60)):
+        page, roll = chance.choice(pages), chance.random()
+        if roll < 0.3:
+            receipt = stage.model.write(note, "insert", offset=0, text=letter)
+            written += [letter] * len(receipt.done)
+            continue
+        page.keyboard.press(chance.choice(["Home", "End", "ArrowLeft"]))
+        page.keyboard.insert_text(letter)
+        written.append(letter)
+        if roll > 0.6:
+            page.evaluate("document.querySelector('.cm-content').dispatchEvent(new Event('blur'))")
+        if roll > 0.93:
+            page.evaluate("line.socket && line.cut()")
+    for page in pages:
+        expect(page.locator(".dk-saved")).to_have_text("Saved")
+    text = stage.model.text(note)
+    assert sorted(text) == written
+    for stage.page in pages:
+        stage.agree(note, text)
+
+
+def test_markup_stays_text_in_every_app(stage):
+    stage.model.create("todo", MARKUP)
+    note, window = stage.open("note", append={"text": f"# {MARKUP}\n"})
+    stage.open("todo", add={"items": [{"text": MARKUP}]})
+    stage.open("qbank", add={"items": [{"prompt": MARKUP, "answer": MARKUP, "choices": [MARKUP]}]})
+    deck, _ = stage.open("flashcards", add={"items": [{"front": MARKUP, "back": MARKUP}]})
+    tree, _ = stage.open("mindmap", add_nodes={"nodes": [{"parent": "root", "text": MARKUP}]})
+    stage.model.command("mindmap", "setView", tree, view="outline")
+    stage.model.command("flashcards", "startReview", deck)
+    stage.model.command("pomodoro", "start", task=MARKUP)
+    window.locator(".cm-content").click()
+    eventually(lambda: stage.bench.desk.probe(note, ["text"]) == "hot")
+    stage.model.write(note, "set", text=MARKUP)
+    places = ".cm-content", "option:text('bold')", ".dk-diff ins", ".map-outline", ".card-front"
+    for place in (*places, ".timer-task", ".question-sheet h3", ".question-choices"):
+        expect(stage.page.locator(place)).to_contain_text(MARKUP)
+    assert stage.page.locator("#desk :is(img:not(.cm-widgetBuffer), b)").count() == 0
+
+
+def keys(page, *presses):
+    """A press in quotes is typed."""
+    for each in presses:
+        page.keyboard.type(each[1:-1]) if each[0] == "'" else page.keyboard.press(each)
+
+
+def launch(stage, title, app):
+    button(stage.page, title).focus()
+    keys(stage.page, "Enter", "'Mine'", "Enter")
+    window = stage.page.locator(f'[data-app="{app}"]:focus-within')
+    expect(window).to_be_visible()
+    return window.get_attribute("data-id"), stage.page.locator(f'[data-app="{app}"]')
+
+
+def test_a_map_by_keyboard_with_a_suggestion_drawn_in_it(stage):
+    tree, window = launch(stage, "Mind maps", "mindmap")
+
+    def holds(*texts):
+        eventually(lambda: stage.model.column(tree, "text") == list(texts))
+        expect(window.locator(".dk-saved")).to_have_text("Saved")
+
+    keys(stage.page, "a", "'one'", "Enter")
+    holds("Mine", "one")
+    keys(stage.page, "s", "'two'", "Enter")
+    holds("Mine", "one", "two")
+    keys(stage.page, "Alt+ArrowUp")
+    holds("Mine", "two", "one")
+    keys(stage.page, "Delete")
+    holds("Mine", "one")
+    keys(stage.page, "Control+z")
+    holds("Mine", "two", "one")
+
+    keys(stage.page, "ArrowRight", "Enter", "'draft'")
+    eventually(lambda: stage.bench.desk.probe(tree) == "dirty")
+    doomed = stage.model.column(tree, "id")[-1]
+    stage.model.write(tree, "edit_nodes", operations=[{"kind": "delete_node", "id": doomed}])
+    marked = "document.querySelector('.map-canvas')._cyreg.cy.$('node.removed').map(n => n.id())"
+    eventually(lambda: stage.page.evaluate(marked) == [doomed])
+    keys(stage.page, "Enter")
+    button(window, "Accept").press("Enter")
+    holds("Mine", "draft")
+
+
+def test_a_list_by_keyboard_keeps_a_draft_through_the_models_work(stage):
+    tasks, window = launch(stage, "To-do", "todo")
+    keys(stage.page, "'a'", "Enter", "'b'", "Enter")
+    expect(window.locator("li")).to_have_count(2)
+    window.locator("li textarea").last.focus()
+    keys(stage.page, "Alt+ArrowUp", "End", "' draft'")
+    eventually(lambda: stage.model.column(tasks, "text") == ["b", "a"])
+    stage.model.write(tasks, "add", items=[{"text": "c"}]).result()
+    expect(window.locator("li")).to_have_count(3)
+    keys(stage.page, "Enter", "Shift+Tab", "Space")
+    eventually(lambda: stage.model.column(tasks, "done") == [True, False, False])
+    assert stage.model.column(tasks, "text") == ["b draft", "a", "c"]
+    keys(stage.page, "F6")
+    expect(button(stage.page, "Notes")).to_be_focused()
+
+
+def test_a_review_and_an_answer_outlast_the_models_changes(stage):
+    deck, window = launch(stage, "Flashcards", "flashcards")
+    keys(stage.page, "'uno'", "Tab", "'one'", "Enter")
+    expect(button(window, "Review")).to_be_enabled()
+    button(window, "Review").press("Enter")
+    expect(window.locator(".card-review")).to_be_focused()
+    keys(stage.page, "Space")
+    stage.model.write(deck, "add", items=[{"front": "dos", "back": "two"}]).result()
+    expect(window).to_contain_text("Card 1 of 2")
+    expect(window.locator(".card-back")).to_have_text("one")
+    keys(stage.page, "3")
+    expect(window.locator(".card-front")).to_have_text("dos")
+
+    bank, window = stage.open("qbank", add={"items": [{"prompt": "Capital?", "answer": "Oslo"}]})
+    button(window, "Practise").press("Enter")
+    window.get_by_label("Your answer").focus()
+    keys(stage.page, "'Os'")
+    stage.model.write(bank, "add", items=[{"prompt": "Other?", "answer": "x"}]).result()
+    expect(window).to_contain_text("Question 1 of 2")
+    keys(stage.page, "'lo'", "Enter")
+    expect(window.locator(".question-verdict")).to_contain_text("Right.")
+
+
+def test_the_timer_and_files_by_keyboard(stage, tmp_path):
+    page = stage.page
+    button(page, "Pomodoro").press("Enter")
+    expect(page.get_by_label("Task")).to_be_focused()
+    page.get_by_label("Strict").press("Space")
+    page.get_by_label("Task").press("Enter")
+    expect(button(page, "Pause")).to_be_focused()
+    keys(page, "Enter")
+    expect(page.locator(".dk-notice")).to_contain_text("A strict focus cannot be paused.")
+
+    (tmp_path / "granted").mkdir()
+    (file := tmp_path / "granted/a.txt").write_text("one")
+    button(page, "Files").press("Enter")
+    expect(page.locator('[name="path"]')).to_be_focused()
+    page.keyboard.insert_text(str(file.parent))
+    keys(page, "Enter")
+    page.locator('[data-path="a.txt"] button').press("Enter")
+    expect(page.locator(".files-text")).to_be_focused()
+    keys(page, "'mine '")
+    file.write_text("theirs")
+    keys(page, "Control+s")
+    expect(button(page, "Save over it")).to_be_visible()
+    assert file.read_text() == "theirs"
+    button(page, "Save over it").press("Enter")
+    eventually(lambda: file.read_text() == "mine one")
