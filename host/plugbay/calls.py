@@ -58,6 +58,10 @@ class Progress:
     total: float | None
     message: str
 
+    @property
+    def fraction(self) -> float | None:
+        return min(max(self.done / self.total, 0), 1) if self.total else None
+
 
 class Stored(Protocol):
     """Bytes that stay in the journal until they are asked for."""

@@ -132,6 +132,7 @@ def person(server):
 @pytest.fixture
 def work(install):
     tools = {"send": {"risk": "high"}, "echo": {"input": {"type": "object"}}}
+    tools["guarded_wait"] = {"entry": "main:wait", "risk": "high"}
     return install("from plugbay_abi import Form\n" + WORK, name="work", tools=tools)
 
 

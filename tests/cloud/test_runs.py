@@ -93,15 +93,18 @@ def test_several_watch_and_each_can_resume(me, device, runs, tmp_path, go):
     assert (rest[-1]["status"], rest[-1]["text"]) == ("completed", "Hello")
 
 
-def test_progress_reaches_the_caller(me, host, go):
+@pytest.mark.parametrize("track", ["local", "cloud"])
+def test_progress_reaches_the_caller_after_an_approval_too(me, host, model, go, track):
     def on_event(event):
         if event.kind == "progress":
-            heard.append(event.text)
+            heard.append((event.call.name, event.text, event.fraction))
             go()
 
     heard = []
-    assert CloudConversation(host).send(plays(("work/wait", {})), on_event=on_event).text == "went"
-    assert heard == ["half way"]
+    talk = CloudConversation(host) if track == "cloud" else plugbay.Conversation(host, model=model)
+    pending = talk.send(plays(("work/guarded_wait", {}))).pending
+    assert talk.answer(pending.id, {"approved": True}, on_event=on_event).text == "went"
+    assert heard == [("work__guarded_wait", "half way", 0.5)]
 
 
 def test_a_run_id_begins_one_run(me, device, runs):

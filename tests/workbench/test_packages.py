@@ -110,7 +110,7 @@ def test_records_come_from_a_file_and_documents_download(bench, install, tmp_pat
 def test_a_running_call_shows_progress_and_can_be_cancelled(bench, host, install):
     install("def slow(call: Call) -> None:\n    call.progress(1, 4, 'first')\n    time.sleep(50)")
     page = bench.open("packages")
-    page.get_by_label("Track", exact=True).first.select_option("cloud")
+    page.locator("#packages").get_by_label("Track", exact=True).select_option("cloud")
     press(page, "Call")
     expect(page.locator("#packages .progress")).to_have_text("first")
     press(page, "Cancel")

@@ -1,6 +1,5 @@
 """`plugbay chat` and `chats`."""
 
-import hashlib
 import os
 import shlex
 import sys
@@ -228,7 +227,7 @@ class _Screen:
         assert self._out is not None
         path = self._out / document.name
         try:
-            there = hashlib.sha256(path.read_bytes()).hexdigest() if path.is_file() else None
+            there = receipts.digest_of(path)
             if there != document.sha256:
                 document.save(self._out, overwrite=self._overwrite or there in self._made)
                 output.say(f"  saved {path}", err=True)

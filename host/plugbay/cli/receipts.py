@@ -111,13 +111,17 @@ def save_documents(receipt: Receipt, out: Path, overwrite: bool) -> None:
         raise PlugbayError("not_saved", str(error), hint) from None
 
 
-def _is_saved(document: Document, path: Path) -> bool:
+def digest_of(path: Path) -> str | None:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
-        return False
-    if document.mode is not None and (document.mode ^ path.stat().st_mode) & 0o700:
-        return False
+        return None
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == document.sha256
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_saved(document: Document, path: Path) -> bool:
+    if digest_of(path) != document.sha256:
+        return False
+    return document.mode is None or not (document.mode ^ path.stat().st_mode) & 0o700
 
 
 def _cell(value: Any) -> str:

@@ -46,7 +46,7 @@ class Serving:
         self._lock, self._announcing = threading.Lock(), threading.Lock()
         self._known: tuple[bytes, Catalogue] | None = None
         self._announced: Catalogue | None = None
-        self._progress: dict[str, str] = {}
+        self._progress: dict[str, Json] = {}
         self._pending: dict[str, Json] = {}
         self._told, self._must_ask = 0.0, True
 
@@ -76,7 +76,7 @@ class Serving:
             return
         self._told = time.monotonic()
         for call_id in list(self._progress):
-            report = {"id": call_id, "message": self._progress.pop(call_id)}
+            report = {"id": call_id} | self._progress.pop(call_id)
             self.link.ask("POST", "device/progress", report)
         if self._must_ask:
             found = self.link.ask("GET", "device/pending")["calls"]
@@ -106,7 +106,7 @@ class Serving:
         return known[1]
 
     def _tell(self, call_id: str, progress: Progress) -> None:
-        self._progress[call_id] = progress.message
+        self._progress[call_id] = {"message": progress.message, "fraction": progress.fraction}
 
     def _take(self, request: Json) -> None:
         with self._lock:

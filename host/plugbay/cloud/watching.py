@@ -4,7 +4,6 @@ import math
 import time
 from collections.abc import Callable
 
-from plugbay import offering
 from plugbay.calls import CallError, Receipt, Status
 from plugbay.cloud.client import Cloud
 from plugbay.cloud.link import PASSING, SILENCE_S, quote
@@ -18,7 +17,8 @@ class Watcher:
     def __init__(self, cloud: Cloud, run: Json, on_event: Callable[[Event], object] | None) -> None:
         self._cloud, self._emit = cloud, on_event
         self._run, self._next = run["id"], run["resume_from"]
-        self._call: ToolCall | None = None
+        self._conversation = run["conversation"]
+        self._calls: dict[str, ToolCall] = {}
         self._streamed = ""
 
     def turn(self, check: Callable[[], None]) -> Turn:
@@ -54,15 +54,17 @@ class Watcher:
                 self._streamed += text
                 self._emit(Event("text", text))
         elif kind == "reply":
+            self._calls = {call["id"]: ToolCall(**call) for call in event["calls"]}
             self._finish_text(text)
             self._emit(Event("reply", text))
         elif kind == "call":
-            self._call = ToolCall(**event["call"])
-            self._emit(Event("call", call=self._call))
+            self._emit(Event("call", call=ToolCall(**event["call"])))
         elif kind == "result":
             self._emit(self._result(event))
-        elif kind == "compacted" or (self._call and self._call.id == event.get("call_id")):
-            self._emit(Event(kind, text, self._call if kind == "progress" else None))
+        elif kind == "progress":
+            self._emit(Event(kind, text, self._asked(event["call_id"]), None, event["fraction"]))
+        elif kind == "compacted":
+            self._emit(Event(kind, text))
         return None
 
     def _finish_text(self, whole: str) -> None:
@@ -74,12 +76,16 @@ class Watcher:
 
     def _result(self, event: Json) -> Event:
         receipt = self._cloud.receipt(event["call_id"]) if event["call_status"] else None
-        call = self._call
-        if not call or call.id != event["call_id"]:
-            call = ToolCall(
-                offering.plain_name(receipt.tool) if receipt else "", "", event["call_id"]
-            )
-        return Event("result", event["text"], call, receipt)
+        return Event("result", event["text"], self._asked(event["call_id"]), receipt)
+
+    def _asked(self, call_id: str) -> ToolCall:
+        """After an answer, the stream begins later than the call."""
+        if call_id not in self._calls:
+            said = self._cloud.request("GET", f"conversations/{quote(self._conversation)}")
+            self._calls = {
+                c["id"]: ToolCall(**c) for each in said["messages"] for c in each["calls"]
+            }
+        return self._calls.get(call_id) or ToolCall("", "", call_id)
 
     def _turn(self, event: Json) -> Turn | None:
         pending = self._cloud.receipt(event["pending"]) if event["pending"] else None

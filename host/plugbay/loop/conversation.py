@@ -126,7 +126,8 @@ class Conversation:
                 raise PlugbayError(
                     "not_pending", f"this conversation does not wait for {call_id!r}"
                 )
-            receipt = self._host.answer(call_id, answer, step=step, **self._where)
+            told = run.on_progress(run.history.open[0])
+            receipt = self._host.answer(call_id, answer, step=step, on_progress=told, **self._where)
             if not receipt.request.digest and receipt.error and receipt.error.code != "not_pending":
                 receipt.result()
             turn = _continued(run)

@@ -15,11 +15,13 @@ class Event(NamedTuple):
     text: str = ""
     call: ToolCall | None = None
     receipt: Receipt | None = None
+    fraction: float | None = None  # Of a call that knows how much it has to do.
 
     def to_json(self) -> dict[str, Any]:
         call = self.call and {key: getattr(self.call, key) for key in ("id", "name", "arguments")}
         status = self.receipt and self.receipt.status.value
-        return {"kind": self.kind, "text": self.text, "call": call, "call_status": status}
+        about = {"call": call, "call_status": status, "fraction": self.fraction}
+        return {"kind": self.kind, "text": self.text} | about
 
 
 @dataclass(frozen=True)

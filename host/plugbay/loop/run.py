@@ -14,7 +14,7 @@ from plugbay.loop.events import Event, Turn
 from plugbay.loop.history import History
 from plugbay.loop.inbox import Inbox
 from plugbay.loop.toolbox import Toolbox
-from plugbay.loop.track import Track
+from plugbay.loop.track import OnProgress, Track
 from plugbay.models import Message, Model, ModelError, Prompt, Reply, ToolCall, estimate_tokens
 from plugbay_abi.values import encodable
 
@@ -62,6 +62,12 @@ class Run:
                 self.track.cancel(asked.id)
             self._record(asked, receipt or PlugbayError("not_run", f"it did not run, as {why}"))
         self.emit = emit
+
+    def on_progress(self, asked: ToolCall) -> OnProgress:
+        def tell(report: Progress) -> None:
+            self._tell(Event("progress", report.message, asked, None, report.fraction))
+
+        return self.emit and tell
 
     def _steps(self) -> Turn:
         history = self.history
@@ -155,10 +161,6 @@ class Run:
     def _dispatch(self, asked: ToolCall) -> Receipt | None:
         """Its receipt, if it waits for a person."""
         self._tell(Event("call", call=asked))
-
-        def on_progress(report: Progress) -> None:
-            self._tell(Event("progress", report.message, asked))
-
         outcome: Receipt | PlugbayError | str
         try:
             if self.history.is_cut and len(self.history.open) == 1 and not asked.arguments.strip():
@@ -167,7 +169,7 @@ class Run:
             if isinstance(order, str):
                 outcome = order
             else:
-                outcome = self.track.start(asked.id, order, doubts, self.emit and on_progress)
+                outcome = self.track.start(asked.id, order, doubts, self.on_progress(asked))
         except (JournalError, HomeError):
             raise
         except PlugbayError as refusal:

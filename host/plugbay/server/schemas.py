@@ -23,6 +23,8 @@ _JSON_OBJECT = {"type": ["object", "string"], "description": "An object, or its 
 _OPAQUE = {"type": ["object", "null"], "description": "A provider's own. Send it back unchanged."}
 _RAW = TEXT | {"description": "The model's own text, which may not be JSON."}
 _UID = TEXT | {"description": "Of its conversation. Unlike an id, it is never used again."}
+_FRACTION = or_null({"type": "number", "minimum": 0, "maximum": 1})
+_ASKED = growing({"id": TEXT, "name": TEXT, "arguments": _RAW})
 _ERROR = closed({"code": TEXT, "message": TEXT, "hint": TEXT})
 _MESSAGE = closed(
     {"role": {"enum": ["user", "assistant", "tool"]}},
@@ -126,7 +128,9 @@ SCHEMAS: dict[str, Any] = {
     "Event": growing(
         {"kind": {"enum": list(_KINDS)}, "text": TEXT},
         offset=COUNT | {"description": "Of a `text`, in characters from its reply's start."},
-        call=growing({"id": TEXT, "name": TEXT, "arguments": _RAW}),
+        call=_ASKED,
+        calls=array(_ASKED),
+        fraction=_FRACTION,
         call_id=TEXT,
         call_status=_MAYBE,
         is_error=FLAG,
@@ -209,7 +213,7 @@ SCHEMAS: dict[str, Any] = {
     "Pending": growing(
         {"calls": array(growing({"id": TEXT, "digest": TEXT, "conversation": _MAYBE}))}
     ),
-    "Progress": closed({"id": _ID, "message": TEXT}),
+    "Progress": closed({"id": _ID, "message": TEXT}, fraction=_FRACTION),
     "Approval": growing(
         {"id": TEXT, "account": TEXT, "tool": TEXT, "digest": _MAYBE, "summary": _MAYBE}
     ),

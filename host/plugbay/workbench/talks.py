@@ -57,7 +57,8 @@ class _Talk:
         elif call := event["call"]:
             state = event["call_status"] or ("ended" if kind == "result" else "running")
             with self.lock:
-                self.put(_card(**call, state=state, text=text), _place(self.items, call["id"]))
+                card = _card(**call, state=state, text=text) | {"fraction": event["fraction"]}
+                self.put(card, _place(self.items, call["id"]))
 
     def _stream(self, text: str) -> None:
         with self.lock:

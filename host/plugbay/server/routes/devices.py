@@ -98,8 +98,11 @@ def report_progress(visit: Visit) -> Json:
     if not call or call.device != visit.device.id:
         raise RequestError("unknown_call", f"this device has no call {visit.body['id']}")
     if call.run and call.is_open:
-        text = visit.body["message"][:_PROGRESS_CHARS]
-        visit.store.tell_watchers(call.run, {"kind": "progress", "text": text, "call_id": call.id})
+        said = {
+            "text": visit.body["message"][:_PROGRESS_CHARS],
+            "fraction": visit.body.get("fraction"),
+        }
+        visit.store.tell_watchers(call.run, {"kind": "progress", "call_id": call.id} | said)
     return {"done": call.is_open}
 
 

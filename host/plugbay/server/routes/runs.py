@@ -146,8 +146,11 @@ def _shown(entry: Entry) -> Json:
                 "text": said["text"],
                 "call_status": entry.get("status"),
             } | outcome
+        case {"message": {"role": "user"} as said}:
+            return {"kind": "message", "text": said["text"]}
         case {"message": said}:
-            return {"kind": "message" if said["role"] == "user" else "reply", "text": said["text"]}
+            asked = [{key: c[key] for key in ("id", "name", "arguments")} for c in said["calls"]]
+            return {"kind": "reply", "text": said["text"], "calls": asked}
         case {"call": call}:
             return {"kind": "call", "text": "", "call": call}
         case {"summary": summary}:

@@ -57,7 +57,8 @@ function card({ id, name }, track) {
 
   async function update(item) {
     const isRunning = item.state === "running";
-    if (isRunning) progress.show({ message: item.text });
+    const part = { done: item.fraction, total: item.fraction ? 1 : 0 };
+    if (isRunning) progress.show({ message: item.text, ...part });
     else progress.hide();
     below.hidden = isRunning;
     if (state === (state = `${item.state} ${item.step}`)) return;
