@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from desk_support import refusal
 from support import ending
 
 TEXT = "# A\none\n\n```\n# no heading\n```\n\n## B\ntwo\n\n# C ##\n\n## B\n"
@@ -106,6 +107,7 @@ def test_a_reviews_queue_only_grows(desk, model, tab):
         assert tab.act(deck, "grade", {"id": card, "rating": "easy"}) is None
     state = model.call("workbench/query_state", {"id": deck}).value["state"]
     assert state == {"cards": 3, "due": 0, "review": None}
+    assert refusal(desk.revert, added.id) == "revert_conflict"
 
 
 def test_questions_are_marked_and_keep_the_answer_in_progress(model, tab):

@@ -89,10 +89,13 @@ def test_a_call_admitted_as_a_suggestion_never_writes(model, tab, clock):
     assert model.column(tree, "text") == ["Test", "a", "b"]
 
 
-def test_unsaved_work_counts_after_a_disconnect_and_in_another_process(tab, note, another):
+def test_unsaved_work_counts_after_a_disconnect_and_elsewhere(desk, tab, note, clock, another):
     tab.state(dirty=[note])
     tab.page.close()
     assert another()[1].write(note, "set", text="gone").value["mode"] == "suggestion"
+    clock.now += 121
+    Tab(desk).send("poll")
+    assert desk.probe(note) == "clean"
 
 
 def test_another_processes_changes_reach_the_page(tab, note, another):
@@ -168,6 +171,7 @@ def test_it_is_sealed_backed_up_and_kept_apart_by_account(host, model, note, tmp
     [
         "UPDATE changes SET sealed = randomblob(60) WHERE revision = 1",
         "UPDATE changes SET at = 0",
+        "UPDATE changes SET run = NULL",
         "DELETE FROM changes WHERE revision = 2",
         "DELETE FROM snapshots",
         "UPDATE resources SET account = 'other'",
@@ -196,6 +200,22 @@ def test_prune_erases_history_and_keeps_content(desk, host, model, tab, note, an
     late = Tab(desk)
     late.send("hello", page="late", have={note: 1})
     assert late.of("snapshot")[-1]["text"] == "x" * 300 + "one 2 three\n"
+
+
+def test_a_run_that_is_partly_pruned_is_not_partly_reverted(desk, host, model, note, clock):
+    clock.after(2, lambda: host.journal.prune(datetime.now(UTC)))
+    added = model.write(note, "append", text="several words " * 5)
+    assert (added.status, desk.can_revert(added)) == ("completed", False)
+
+
+def test_a_dismissed_suggestion_leaves_nothing(desk, model, tab, note):
+    tab.state(dirty=[note])
+    suggested = model.write(note, "set", text="gone")
+    assert desk.can_revert(suggested)
+    tab.act(note, "dismiss", {"suggestion": tab.suggestions()[0]})
+    assert not desk.can_revert(suggested)
+    assert tab.act(note, "accept", {"suggestion": tab.suggestions()[0]}) == "not_found"
+    assert model.text(note) == "one two three\n"
 
 
 def test_deleting_a_resource_leaves_no_row(host, model, tab, note):

@@ -150,6 +150,24 @@ def test_stop_gives_partial_and_a_second_writer_is_refused(stage, threads):
     expect(window.locator("li")).to_have_count(0)
 
 
+def test_the_chats_stop_gives_partial_and_its_card_reverts(stage):
+    note, window = stage.open("note")
+    stage.bench.script(("note/append", {"id": note, "revision": 0, "text": WORDS}), "Done.")
+    chat = stage.page.locator("#chat")
+    stage.allow(0.1)
+    chat.locator("textarea").fill("Write")
+    button(chat, "Send").click()
+    expect(window.locator(".cm-content")).to_contain_text("word1")
+    button(chat, "Stop").click()
+    core = stage.bench.host._core
+    eventually(lambda: core.flights.of(core.scope("local", "default"), None)[0]._cancellation)
+    stage.allow(math.inf)
+    expect(chat).to_contain_text("partial")
+    assert WORDS.startswith(typed := stage.model.text(note)) and 0 < len(typed) < len(WORDS)
+    chat.get_by_role("button", name="Revert").click()
+    stage.agree(note, "")
+
+
 def test_a_destructive_edit_to_unsaved_work_becomes_a_suggestion(stage):
     note, window = stage.open("note", append={"text": "one two"})
     stage.page.evaluate("line.held = []")

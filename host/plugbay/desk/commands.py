@@ -45,10 +45,8 @@ def app_command(space: Space, request: Request) -> dict[str, Any]:
             results = person.run_action(app.commands, name, now, given.get("payload", {}))
             edits = tuple(r for r in results if not isinstance(r, Cue) and r.old != r.new)
             space.open(resource_id, focus=space.settings.follows)
-            saved = (
-                space.shelf.save(now, Change("agent", name, edits, request.key)) if edits else now
-            )
-            if saved:
+            change = Change("agent", name, edits, request.key, begins=True)
+            if saved := space.shelf.save(now, change) if edits else now:
                 break
     for cue in (each for each in results if isinstance(each, Cue)):
         space.cue(resource_id, cue)

@@ -84,8 +84,8 @@ class Desk:
         """Whether the call changed an app, and was not reverted. A conflict may still refuse it."""
         if receipt.tool.partition("/")[0] not in ("workbench", *self._apps):
             return False
-        shelf = self._space(receipt.request.account).shelf
-        return receipt.status != Status.RUNNING and ledger.can_revert(shelf, receipt.request.key)
+        own = self._space(receipt.request.account).shelf.stored.of_run(receipt.request.key)
+        return receipt.status != Status.RUNNING and ledger.is_revertible(own)
 
     def revert(
         self,
@@ -96,8 +96,8 @@ class Desk:
         conversation: str | None = None,
     ) -> None:
         """Take back all that a call changed, or raise `PlugbayError` and change nothing."""
-        where = {"track": track, "account": account, "conversation": conversation}
-        receipt = self._open_host().receipt(call_id, **where)  # type: ignore[arg-type]
+        host = self._open_host()
+        receipt = host.receipt(call_id, track=track, account=account, conversation=conversation)
         if not (receipt and self.can_revert(receipt)):
             message = f"the call {call_id!r} still runs, changed no app, or was reverted or pruned"
             raise PlugbayError("not_revertible", message)

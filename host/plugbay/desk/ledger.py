@@ -10,9 +10,11 @@ from plugbay.journal.edits import Change, Edit, Put, Resource, edit_from_json
 from plugbay_abi import ToolError
 
 
-def can_revert(shelf: Shelf, run: str) -> bool:
-    changes = shelf.stored.of_run(run)
-    return bool(changes) and not changes[-1].reverts
+def is_revertible(own: Sequence[Change]) -> bool:
+    """Whether a run's changes are all there, and something is left of them."""
+    if not own or not own[0].begins or own[-1].reverts:
+        return False
+    return own[-1].action != "dismiss" or any(map(_is_content, rebasing.edits_of(own)))
 
 
 def revert(space: Space, resource_id: str, run: str) -> Resource:
@@ -22,9 +24,9 @@ def revert(space: Space, resource_id: str, run: str) -> Resource:
     with space.lease(resource_id, run):
         while True:
             own, now = shelf.stored.of_run(run), shelf.current(resource_id)
-            if not own or own[-1].reverts:
-                why = "was reverted already" if own else "changed nothing, or its history is pruned"
-                raise ToolError(f"that call {why}", code="not_revertible")
+            if not is_revertible(own):
+                message = "that call changed nothing, or was reverted or pruned"
+                raise ToolError(message, code="not_revertible")
             if space.unsaved(resource_id) == "dirty":
                 hint = "Finish or cancel that edit first."
                 raise ToolError("it has unsaved edits", code="unsaved_work", hint=hint)
@@ -32,14 +34,20 @@ def revert(space: Space, resource_id: str, run: str) -> Resource:
             waiting = (name for name, each in now.table(SUGGESTIONS).items() if each["run"] == run)
             edits += [now.put(name, None, SUGGESTIONS) for name in waiting]
             if saved := shelf.save(now, Change("user", "revert", tuple(edits), run, True)):
-                _tell_reverted(space, resource_id, run)
+                show_outcome(space, resource_id, run, "reverted")
                 return saved
 
 
-def _tell_reverted(space: Space, resource_id: str, run: str) -> None:
+def show_outcome(space: Space, resource_id: str, run: str, status: str) -> None:
+    """On the window's strip, if that still tells of this run."""
     window = space.windows.get(resource_id)
     if window and window.presence and run.split(":", 2)[-1] == window.presence["run"]:
-        space.show(resource_id, window.presence | {"status": "reverted", "revertible": False})
+        revertible = is_revertible(space.shelf.stored.of_run(run))
+        space.show(resource_id, window.presence | {"status": status, "revertible": revertible})
+
+
+def _is_content(edit: Edit) -> bool:
+    return not (isinstance(edit, Put) and edit.table == SUGGESTIONS)
 
 
 def undoing(shelf: Shelf, now: Resource, revisions: Sequence[int]) -> list[Edit]:
@@ -52,7 +60,7 @@ def undoing(shelf: Shelf, now: Resource, revisions: Sequence[int]) -> list[Edit]
         (edit, change.revision in own)
         for change in changes
         for edit in change.edits
-        if not (isinstance(edit, Put) and edit.table == SUGGESTIONS)
+        if _is_content(edit)
     ]
     try:
         edits = rebasing.undo(history, now)

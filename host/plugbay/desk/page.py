@@ -85,6 +85,7 @@ class Page:
 
     def _poll(self, message: Message) -> None:
         self._catch_up()
+        self._space.note_unsaved()
         self._space.draw()
 
     def _state(self, message: Message) -> None:

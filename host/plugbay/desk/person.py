@@ -50,6 +50,8 @@ def act(space: Space, viewer: Viewer, message: Message) -> Message:
         )
         change = Change("user", message["action"], edits, run, page=viewer.id, seq=message["seq"])
         if space.shelf.save(now, change):
+            if run:
+                ledger.show_outcome(space, now.id, run, f"{change.action}ed")
             for cue in (each for each in results if isinstance(each, Cue)):
                 viewer.send({"type": "cue", "id": now.id, "data": cue.data})
     return {}
@@ -82,7 +84,8 @@ def _results(
     if name == "accept":
         return ledger.accepting(shelf, now, arguments["suggestion"])
     if name == "dismiss":
-        return [now.put(arguments["suggestion"], None, SUGGESTIONS)], None
+        put = now.put(arguments["suggestion"], None, SUGGESTIONS)
+        return [put], (put.old or {}).get("run")
     if name == "undo":
         return _undoing(shelf, now, viewer, int(arguments["revision"])), None
     actions = shelf.apps[now.app].actions

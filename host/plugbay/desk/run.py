@@ -172,7 +172,9 @@ class Run:
 
     def _save(self, action: str, edits: Sequence[Edit]) -> Resource | None:
         self._check_stopped()  # The app's own code has run since the last look.
-        change = Change("agent", action, tuple(edits), self._write.run)
+        change = Change(
+            "agent", action, tuple(edits), self._write.run, begins=not self._tally.saved
+        )
         if saved := self._space.shelf.save(self._resource, change):
             self._resource = saved
             self._tally.changed |= action != _SUGGEST

@@ -18,7 +18,7 @@ from plugbay_abi import ToolError
 
 MOST_WINDOWS = 24
 
-_AWAITED_S = 600  # How long a page that left with unsaved edits is expected back.
+_AWAITED_S = 120  # How long a page that left with unsaved edits is expected back.
 
 
 class Space:
@@ -132,6 +132,9 @@ class Space:
     def close(self, resource_id: str) -> None:
         with self.lock:
             self.windows.pop(resource_id, None)
+            for viewer in (each for each in self.viewers if each.gone_at is not None):
+                viewer.dirty.discard(resource_id)
+            self.note_unsaved()
             if self.focused == resource_id:
                 self.focused = None
             self.draw()

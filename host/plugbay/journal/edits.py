@@ -54,6 +54,7 @@ class Change:
     reverts: bool = False
     page: str | None = None  # With `seq`, this makes a message that is sent again harmless.
     seq: int = 0
+    begins: bool = False  # It is its run's first, so none of the run has been pruned.
     revision: int = 0
 
 

@@ -97,7 +97,7 @@ class Resources:
     def append(self, change: Change, result: Resource) -> bool:
         """False if another process took its revision first."""
         key, revision, at = self._key(result.id), change.revision, time.time_ns() // 1000
-        run = change.run and self._key(f"run {change.run}")
+        run = self._run_key(change.run)
         row = key, revision, at, run, self._seal(change, "change", key, revision, at)
         write: list[_Statement] = [
             ("UPDATE resources SET revision = ?2 WHERE key = ?1 AND revision = ?2 - 1", row[:2]),
@@ -109,19 +109,21 @@ class Resources:
 
     def of_run(self, run: str) -> list[Change]:
         sql = "SELECT resource, revision, at, sealed FROM changes WHERE run = ? ORDER BY revision"
-        found = self._database.query(sql, self._key(f"run {run}"))
+        found = self._database.query(sql, self._run_key(run))
         return list(self._changes(found[0][0], [row[1:] for row in found])) if found else []
 
     def check(self, key: bytes, label: bytes) -> None:
         self.load(self._label(key, label).id)
-        for _change in self._changes(key, self._database.query(_SINCE, key, 0)):
-            pass
+        sql = "SELECT run, revision, at, sealed FROM changes WHERE resource = ?"
+        for run, *row in self._database.query(sql, key):
+            [change] = self._changes(key, [row])
+            if run != self._run_key(change.run):
+                raise JournalError("journal_damaged", f"the ledger of {key.hex()} was altered")
 
     def prune(self, resource_id: str, before: float) -> None:
-        """Fold old changes into the snapshot. A run's later changes go with its first."""
+        """Fold old changes into the snapshot."""
         key = self._key(resource_id)
-        sql = """SELECT max(revision) FROM changes WHERE resource = ?1 AND (at < ?2
-            OR run IN (SELECT run FROM changes WHERE resource = ?1 AND at < ?2))"""
+        sql = "SELECT max(revision) FROM changes WHERE resource = ? AND at < ?"
         [(last,)] = self._database.query(sql, key, before)
         if last and (folded := self.load(resource_id, last)):
             old = "DELETE FROM changes WHERE resource = ? AND revision <= ?", (key, last)
@@ -145,6 +147,9 @@ class Resources:
 
     def _key(self, name: str) -> bytes:
         return self._sealer.digest(name)
+
+    def _run_key(self, run: str | None) -> bytes | None:
+        return self._key(f"run {run}") if run else None
 
     def _seal(self, value: object, kind: str, key: bytes, *columns: int) -> bytes:
         return self._sealer.seal(orjson.dumps(value), _place(kind, key, columns))

@@ -73,6 +73,8 @@ def _current(deck: Resource) -> str | None:
 
 
 def _check(before: Resource, after: Resource) -> None:
+    if after.table("memory").keys() - after.items.keys():
+        raise ToolError("the person has reviewed one of these cards", code="unsaved_work")
     was, review = state(before, "review"), state(after, "review")
     if not (was and review):
         return

@@ -130,6 +130,7 @@ export class Copy {
   answered({ seq, retry, error }) {
     const flying = this.#flying;
     if (seq !== flying?.seq) return;
+    if (error?.code === "host_closed") return; // It is sent again to the next host.
     if (retry) return this.resend();
     if (!error) return this.#link.greet();
     this.#flying = null;

@@ -194,11 +194,20 @@ export function itemList(copy, noun, makeRow) {
     });
     const drafts = [...rows].filter(([id]) => !copy.items.has(id)).map(([, row]) => row.element);
     for (const row of drafts) shown.splice([...element.children].indexOf(row), 0, row);
+    if (active) makeRoom(active.closest("li"), shown);
     arrange(element, shown);
-    if (active) (active.isConnected ? active : element.closest(".dk-body")).focus();
+    if (active && !active.isConnected) element.closest(".dk-body").focus();
     for (const id of [...changed].slice(-20)) if (rows.has(id)) flash(rows.get(id).element);
   });
   return element;
+}
+
+/** Move the others round this row, since moving the row itself would end the typing in it. */
+function makeRoom(row, all) {
+  const at = all.indexOf(row);
+  const isBefore = (other) => other.compareDocumentPosition(row) & Node.DOCUMENT_POSITION_FOLLOWING;
+  if (at >= 0)
+    row.after(...all.slice(at + 1).filter((other) => other.isConnected && isBefore(other)));
 }
 
 /** A field that edits one part of an item. */

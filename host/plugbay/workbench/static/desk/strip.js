@@ -10,6 +10,8 @@ const TITLES = {
   reviewing: "The model suggests",
   done: "The model finished",
   aborted: "Stopped early",
+  accepted: "Suggestion accepted",
+  dismissed: "Suggestion dismissed",
   reverted: "Reverted",
 };
 const LIVE = ["acting", "pausedByUser", "paused"];
@@ -55,7 +57,8 @@ export function strip(frame, steer) {
     if (title.textContent !== TITLES[now.status]) title.textContent = TITLES[now.status];
     label.textContent = label.title =
       now.label + (now.crowded ? " (at once: two others are playing)" : "");
-    count.textContent = now.total > 1 ? `${now.step} of ${now.total}` : "";
+    count.textContent =
+      now.total > 1 && now.status !== "accepted" ? `${now.step} of ${now.total}` : "";
     pause.textContent = now.status === "paused" ? "Resume" : "Pause";
     pause.hidden = stop.hidden = !isLive;
     dismiss.hidden = isLive;
