@@ -24,11 +24,14 @@ class Person:
         self.unsaved, self.seq, self.sent = deque(), 1, None
         self.written, self.removed, self.accepted = [], set(), set()
         self.letters = map(chr, itertools.count(0x1F400))
-        self.page = None
+        self.page, self.stragglers = None, []
+        self.is_visible = chance.random() < 0.9
         self.reconnect()
 
     def reconnect(self):
-        if self.page:
+        if self.page and self.is_ready and self.chance.random() < 0.5:
+            self.stragglers.append((self.page, [each for each in self.up if "seq" in each]))
+        elif self.page:
             self.page.close()
         self.up, self.down, self.is_ready = deque(), deque(), False
         self.page = self.desk.connect(self.down.append, account=self.account)
@@ -38,7 +41,7 @@ class Person:
 
     def report(self):
         dirty = [self.id] * bool(self.unsaved)
-        state = {"visible": True, "reduced_motion": False, "dirty": dirty, "hot": {}}
+        state = {"visible": self.is_visible, "reduced_motion": False, "dirty": dirty, "hot": {}}
         self.up.append({"type": "state"} | state)
 
     def carry(self, most):
@@ -47,6 +50,14 @@ class Person:
                 self.page.receive(self.up.popleft())
             elif self.down:
                 self.hear(self.down.popleft())
+
+    def straggle(self):
+        """A dead connection's last edits can arrive after the new one has sent them again."""
+        while self.stragglers:
+            page, messages = self.stragglers.pop()
+            for message in messages:
+                page.receive(message)
+            page.close()
 
     def settle(self):
         while self.up or self.down:
@@ -62,7 +73,7 @@ class Person:
 
     def accept(self):
         if self.suggestions:
-            self.want(("accept", self.chance.choice(sorted(self.suggestions)), self.revision))
+            self.want(("accept", self.chance.choice(list(self.suggestions)), self.revision))
 
     def want(self, edit):
         self.unsaved.append(edit)
@@ -145,6 +156,8 @@ class Trial:
             person.up.append({"type": "steer", "id": self.id, "command": command})
         elif roll < 0.6:
             person.accept()
+        elif roll < 0.7:
+            person.straggle()
         person.carry(self.chance.randrange(8))
 
     def choose(self):
@@ -185,6 +198,7 @@ class Trial:
             self.write(f"call-{number}")
         self.disturb()
         self.person.settle()
+        self.person.straggle()
         if self.chance.random() < 0.3:
             with contextlib.suppress(plugbay.PlugbayError):
                 self.desk.revert(call_id := self.chance.choice(self.calls)[0].id, **self.where)
@@ -208,6 +222,8 @@ class Trial:
         assert sorted(found) == sorted(
             person.text + "".join(t["text"] for t in person.items.values())
         )
+        for _, new, _ in self.calls:
+            assert [c for c in found if c in new] == [c for c in new if c in found]
         assert not person.unsaved
         person.page.close()
 

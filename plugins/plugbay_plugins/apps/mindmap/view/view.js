@@ -97,6 +97,7 @@ export function open(body, copy) {
     const command = commands[(event.altKey ? "Alt+" : "") + event.key];
     if (!command || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
+    draw(); // A change may be waiting for its frame.
     command();
   }
 
