@@ -59,6 +59,7 @@ def test_a_map_stays_a_tree(desk, model):
     first = {"kind": "move_node", "id": "b", "parent": "root", "index": 0}
     for wrong, code in [
         ({"kind": "move_node", "id": "a", "parent": "c"}, "invalid_tree"),
+        ({"kind": "update_node", "id": "a"}, "invalid_arguments"),
         ({"kind": "delete_node", "id": "root"}, "invalid_tree"),
         ({"kind": "update_node", "id": "z", "text": "z"}, "not_found"),
     ]:

@@ -288,6 +288,7 @@ def test_a_map_by_keyboard_with_a_suggestion_drawn_in_it(stage):
     stage.model.write(tree, "edit_nodes", operations=[{"kind": "delete_node", "id": doomed}])
     marked = "document.querySelector('.map-canvas')._cyreg.cy.$('node.removed').map(n => n.id())"
     eventually(lambda: stage.page.evaluate(marked) == [doomed])
+    expect(window.locator(".dk-suggestion")).to_contain_text("Delete the node “one”")
     keys(stage.page, "Enter")
     button(window, "Accept").press("Enter")
     holds("Mine", "draft")

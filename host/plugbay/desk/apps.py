@@ -18,6 +18,8 @@ Arguments = dict[str, Any]
 class Operation:
     """One step of a model's write. `label` is its line in `done` or `undone`.
 
+    A `#id` in the label is shown to the person as that item's name.
+
     `edits` gets the resource as it is at the step's turn. One that is `as_read` gets the revision
     that the model named instead, and its edits are moved past what has happened since.
     """

@@ -129,13 +129,13 @@ class Collection:
 
     def _updating(self, given: Item) -> list[Operation]:
         return [
-            Operation(f"Change the {self.noun} {each['id']}", partial(change, given=each), True)
+            Operation(f"Change the {self.noun} #{each['id']}", partial(change, given=each), True)
             for each in given["items"]
         ]
 
     def _removing(self, given: Item) -> list[Operation]:
         return [
-            Operation(f"Delete the {self.noun} {each}", partial(self.remove, item_id=each), True)
+            Operation(f"Delete the {self.noun} #{each}", partial(self.remove, item_id=each), True)
             for each in given["ids"]
         ]
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from plugbay import Action, App, Cue, Edit, Operation, Resource, Writer
+from plugbay import Action, App, Cue, Edit, Operation, Resource, Validator, Writer
 from plugbay_abi import ToolError
 from plugbay_plugins.apps import items, libraries
 from plugbay_plugins.apps.items import ID, LINE, Item, brief, find, several, shape
@@ -14,14 +14,13 @@ ROOT = "root"
 _DEEPEST = 50
 _INDEX = {"type": "integer", "minimum": 0, "description": "Its place among its siblings."}
 _NEW_ID = ID | {"description": "An id of your choice, for later nodes to name as their parent."}
-_ADDING = {"parent": ID, "text": LINE}, {"id": _NEW_ID, "index": _INDEX}
-_KINDS: dict[str, tuple[Item, Item]] = {
-    "add_node": _ADDING,
-    "update_node": ({"id": ID, "text": LINE}, {}),
-    "move_node": ({"id": ID, "parent": ID}, {"index": _INDEX}),
-    "delete_node": ({"id": ID}, {}),
+_SHAPES = {
+    "add_node": shape({"parent": ID, "text": LINE}, id=_NEW_ID, index=_INDEX),
+    "update_node": shape({"id": ID, "text": LINE}),
+    "move_node": shape({"id": ID, "parent": ID}, index=_INDEX),
+    "delete_node": shape({"id": ID}),
 }
-_SHAPES = {kind: shape(required, **optional) for kind, (required, optional) in _KINDS.items()}
+_VALIDATORS = {kind: Validator(schema) for kind, schema in _SHAPES.items()}
 
 
 def _children(tree: Resource) -> dict[str | None, list[str]]:
@@ -90,9 +89,9 @@ def _check(before: Resource, after: Resource) -> None:
 _EDITS = {"add_node": _add, "update_node": items.change, "move_node": _move, "delete_node": _delete}
 _LABELS = {
     "add_node": "Add the node {text}",
-    "update_node": "Rename the node {id} to {text}",
-    "move_node": "Move the node {id} under {parent}",
-    "delete_node": "Delete the node {id} and its branch",
+    "update_node": "Rename the node #{id} to {text}",
+    "move_node": "Move the node #{id} under #{parent}",
+    "delete_node": "Delete the node #{id} and its branch",
 }
 
 
@@ -107,12 +106,18 @@ def _read(tree: Resource, given: Item) -> Item:
     return {"nodes": list(nodes)}
 
 
-_ANY_KIND = {
-    "anyOf": [
-        shape({"kind": {"const": kind}} | required, **optional)
-        for kind, (required, optional) in _KINDS.items()
-    ]
-}
+def _editing(given: Item) -> list[Operation]:
+    """Each kind is checked here, since a schema of alternatives cannot say what is missing."""
+    operations = []
+    for index, each in enumerate(given["operations"]):
+        fields = items.without(each, "kind")
+        if problem := _VALIDATORS[each["kind"]].violation(fields, ("operations", index)):
+            raise ToolError(str(problem), code="invalid_arguments", hint=problem.hint)
+        operations.append(_operation(each["kind"], fields))
+    return operations
+
+
+_ANY_KIND = shape({"kind": {"enum": list(_SHAPES)}}, id=ID, parent=ID, text=LINE, index=_INDEX)
 
 APP = App(
     "mindmap",
@@ -127,12 +132,11 @@ APP = App(
             lambda given: [_operation("add_node", each) for each in given["nodes"]],
         ),
         "edit_nodes": Writer(
-            "Add, rename, move and delete nodes, in order. To only add, use mindmap/add_nodes.",
+            "Change a mind map, in order: add_node {parent, text, id?, index?}, "
+            "update_node {id, text}, move_node {id, parent, index?}, delete_node {id}. "
+            "To only add, use mindmap/add_nodes.",
             shape({"operations": several(_ANY_KIND)}),
-            lambda given: [
-                _operation(each["kind"], items.without(each, "kind"))
-                for each in given["operations"]
-            ],
+            _editing,
             destructive=True,
         ),
     },

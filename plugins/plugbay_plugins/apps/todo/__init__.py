@@ -19,7 +19,7 @@ def _complete(given: Item) -> list[Operation]:
     done = given.get("done", True)
     return [
         Operation(
-            f"{'Complete' if done else 'Reopen'} the task {task}",
+            f"{'Complete' if done else 'Reopen'} the task #{task}",
             partial(items.change, given={"id": task, "done": done}),
         )
         for task in given["ids"]

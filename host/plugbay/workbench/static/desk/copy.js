@@ -15,6 +15,7 @@ export class Copy {
   #flying = null;
   #idle = [];
   #undoable = [];
+  #removed = new Map();
 
   constructor(link, id) {
     this.#link = link;
@@ -41,6 +42,14 @@ export class Copy {
   /** Each item with its `id`. */
   ordered() {
     return [...this.items].map(([id, item]) => ({ id, ...item })).sort(byOrder);
+  }
+
+  /** An operation's label, with each #id outside quotes as the name of that item. */
+  named(label) {
+    return label.replace(/“[^”]*”|#([\w-]+)/g, (found, id) => {
+      const name = nameOf(this.items.get(id) ?? this.#removed.get(id) ?? {});
+      return name ? `“${name.slice(0, 50)}”` : found;
+    });
   }
 
   /** Resolves to whether it was saved. `base` is the revision that the person was looking at. */
@@ -116,6 +125,7 @@ export class Copy {
           this.text.slice(0, edit.at) + edit.new + this.text.slice(edit.at + edit.old.length);
       } else if (edit.new) this.table(edit.table).set(edit.id, edit.new);
       else this.table(edit.table).delete(edit.id);
+      if (edit.table === "items" && !edit.new) this.#removed.set(edit.id, edit.old);
     }
     this.revision = change.revision;
     const flying =
@@ -159,3 +169,5 @@ export class Copy {
 }
 
 export const byOrder = (a, b) => a.order - b.order || (a.id < b.id ? -1 : 1);
+
+export const nameOf = (item) => item.text ?? item.front ?? item.prompt ?? item.title;

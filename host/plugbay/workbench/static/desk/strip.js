@@ -58,7 +58,9 @@ export function strip(frame, steer) {
     label.textContent = label.title =
       now.label + (now.crowded ? " (at once: two others are playing)" : "");
     count.textContent =
-      now.total > 1 && now.status !== "accepted" ? `${now.step} of ${now.total}` : "";
+      now.total > 1 && (isLive || /^(done|aborted)$/.test(now.status))
+        ? `${now.step} of ${now.total}`
+        : "";
     pause.textContent = now.status === "paused" ? "Resume" : "Pause";
     pause.hidden = stop.hidden = !isLive;
     dismiss.hidden = isLive;

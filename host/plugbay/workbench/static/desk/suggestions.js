@@ -1,6 +1,7 @@
 // The changes that wait for the person's yes or no.
 
 import { arrange, button, h } from "/static/dom.js";
+import { nameOf } from "/static/desk/copy.js";
 
 const MOST_SHOWN = 200;
 
@@ -19,7 +20,8 @@ export function suggestions(copy) {
   return element;
 }
 
-function card(copy, suggestion, { labels, edits }) {
+function card(copy, suggestion, { labels: given, edits }) {
+  const labels = given.map((label) => copy.named(label));
   const decide = (action) => () => copy.act(action, { suggestion }, { undoable: false });
   const told = edits.filter((edit) => "at" in edit || edit.table === "items");
   const inOrder = told.toSorted((a, b) => (a.at ?? 0) - (b.at ?? 0));
@@ -46,7 +48,7 @@ function card(copy, suggestion, { labels, edits }) {
 function hunk(copy, edit) {
   if ("at" in edit) return h("p", edit.old && h("del", edit.old), edit.new && h("ins", edit.new));
   const [was, will] = [words(copy, edit.old, edit.new), words(copy, edit.new, edit.old)];
-  const name = edit.old && edit.new && Object.entries(edit.old).find(isName)?.[1];
+  const name = edit.old && edit.new && nameOf(edit.old);
   const named = name && !was.includes(name) && `${name}: `;
   return h("p", named, was && h("del", was), will && h("ins", will), !was && !will && "moved");
 }

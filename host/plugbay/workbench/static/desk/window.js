@@ -113,7 +113,7 @@ export class AppWindow {
   }
 
   #present(presence) {
-    this.#strip.show(presence);
+    this.#strip.show(presence && { ...presence, label: this.copy.named(presence.label) });
     this.copy.emit("presence", presence);
     if (this.isActedOn()) this.#link.timeFrames();
   }
