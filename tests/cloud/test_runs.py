@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import threading
+from datetime import datetime
 
 import pytest
 
@@ -198,16 +199,25 @@ def test_a_revoked_token_or_a_sign_out_ends_a_run(me, host, threads, runs, go):
     assert (ended[0]["run"], ended[0]["status"], me.balance) == (run, "stopped", 1000 - COST)
 
 
-def test_a_file_grant_does_not_pass_to_the_next_conversation_of_that_id(me, host, tmp_path):
+@pytest.mark.parametrize("track", ["local", "cloud"])
+def test_a_file_grant_does_not_pass_to_the_next_conversation_of_that_id(
+    me, host, model, tmp_path, track
+):
     def sees(talk):
         return "folder" in talk.send(plays(("files/list", {}))).text
 
-    folder, talk = write_files(tmp_path / "folder", {"a.txt": ""}), CloudConversation(host, "same")
+    folder = write_files(tmp_path / "folder", {"a.txt": ""})
+    is_local = track == "local"
+    talk = (
+        plugbay.Conversation(host, "same", model=model)
+        if is_local
+        else CloudConversation(host, "same")
+    )
     for _ in range(2):
-        host.files.allow(folder, conversation="same", track="cloud")
+        host.files.allow(folder, conversation="same", track=track)
         talk.send(plays("Hi"))
         assert sees(talk)
-        me.http.delete("conversations/same")
+        host.journal.prune(datetime.now()) if is_local else me.http.delete("conversations/same")
     assert not sees(talk)
     assert host.files.list() == []
 

@@ -169,7 +169,7 @@ class CloudConversation:
             {"id": new_id("run"), "conversation": self.id, "device": device} | self._options | said
         )
         run: Json = patiently(lambda: self._cloud.request("POST", "runs", body), 5)
-        self._host.files._bind(self.account, self.id, run["uid"])
+        self._host.files._bind(self.account, self.track, self.id, run["uid"])
         return run
 
     def _follow(self, begin: Callable[[str], Json], on_event: OnEvent) -> Turn:

@@ -103,7 +103,9 @@ class Errands:
         if inputs.digest(frozen) != request["digest"]:
             raise Ended("digest_mismatch", "the request's input does not have its digest")
         if conversation := request["conversation"]:
-            self._host.files._bind(self._scope.account, conversation, request.get("uid", ""))
+            self._host.files._bind(
+                self._scope.account, "cloud", conversation, request.get("uid", "")
+            )
         try:
             order = inputs.order(
                 frozen, self._name(frozen, package), request.get("timeout"), self._download

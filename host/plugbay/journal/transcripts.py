@@ -36,6 +36,13 @@ class Transcript:
         sql = "SELECT sealed FROM transcripts WHERE conversation = ? ORDER BY seq DESC LIMIT 1"
         return self._scope.database.query(sql, self._key) != [(self._last,)] * bool(self._next)
 
+    def uid(self) -> str:
+        """Its first row's nonce, which no later conversation with its id has."""
+        sql = (
+            "SELECT hex(substr(sealed, 1, 12)) FROM transcripts WHERE conversation = ? AND seq = 0"
+        )
+        return "".join(uid for (uid,) in self._scope.database.query(sql, self._key))
+
     def read(self) -> Iterator[Entry]:
         sql = "SELECT sealed FROM transcripts WHERE conversation = ? ORDER BY seq"
         found = self._scope.database.query(sql, self._key)

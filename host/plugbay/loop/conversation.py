@@ -114,6 +114,8 @@ class Conversation:
             run.settle(why, quietly=True)
             run.history.add(entry)
             run.history.commit()
+            uid = Transcript(self._scope, self.id).uid()
+            self._host.files._bind(self.account, self.track, self.id, uid)
             turn = _go(run)
         return self._with_unsent(turn)
 

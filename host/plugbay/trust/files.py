@@ -23,7 +23,7 @@ class FileGrant:
     account: str
     track: str | None
     conversation: str | None
-    bound: str = ""  # On the cloud track, the `uid` of the conversation that first had it.
+    bound: str = ""  # The `uid` of the conversation that first had it.
 
 
 class FileGrants:
@@ -74,9 +74,9 @@ class FileGrants:
     def _forget(self, account: str, track: str, conversation: str) -> None:
         self._vault.remove(_group(account, track, conversation))
 
-    def _bind(self, account: str, conversation: str, uid: str) -> None:
-        """A conversation can be erased from elsewhere, and its id used again, on any server."""
-        for grant in self._in(group := _group(account, "cloud", conversation)):
+    def _bind(self, account: str, track: str, conversation: str, uid: str) -> None:
+        """A conversation can be pruned, or erased from elsewhere, and its id used again."""
+        for grant in self._in(group := _group(account, track, conversation)):
             if uid and not grant.bound:
                 self._vault.put(group, grant.handle, replace(grant, bound=uid))
             elif grant.bound != uid:
