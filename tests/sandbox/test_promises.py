@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from types import SimpleNamespace
 
 import pytest
 import uv
@@ -15,6 +16,7 @@ import plugbay_abi
 import plugbay_plugins
 from plugbay.doctor import examine
 from plugbay_abi import folders
+from plugbay_plugins.linux import metadata
 from plugbay_plugins.linux.backend import LinuxSandbox
 from support import descendants, ending, marker, output_of, python
 
@@ -211,3 +213,40 @@ def test_multiplying_processes_are_stopped_early(open_host, package, abi, detach
     assert ending(host.call("pkg/multiply", {"detach": detach})) == ("failed", "process_limit")
     assert len(descendants()) <= 2
     assert marker(host, "births").stat().st_size < 3000
+
+
+UNUSUAL_HOST = """
+    import os, sys, plugbay, seccompy
+    from plugbay_plugins.linux import spawn
+    {}
+    with plugbay.Host() as host:
+        receipt = host.run("demo", "scripts/a.py")
+        print(receipt.error or receipt.stdout.decode())
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "printed"),
+    [
+        ("os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))", "it ran"),
+        ("spawn._BOOT = 'import os; del os.pidfd_open, os.closerange;' + spawn._BOOT", "it ran"),
+        (
+            "rules = seccompy.Filter(flags=seccompy.FilterFlag.NEW_LISTENER); "
+            "rules.notify('reboot'); listener = rules.load()",
+            "networkingMode=nat",
+        ),
+    ],
+    ids=["idle priority", "python for an old libc", "already supervised"],
+)
+def test_a_host_in_unusual_conditions(skill, change, printed):
+    skill({"scripts/a.py": "print('it ran')"})
+    assert printed in output_of(python(UNUSUAL_HOST.format(change)))
+
+
+def test_nothing_is_changed_for_a_caller_that_has_gone(tmp_path):
+    with open(tmp_path / "file", "w") as file:
+        request = SimpleNamespace(id=1, pid=os.getpid(), args=(file.fileno(), 0o123))
+        with pytest.raises(ProcessLookupError):
+            listener = SimpleNamespace(valid=lambda request: False)
+            metadata.perform("fchmod", request, listener, [str(tmp_path)])
+        assert os.stat(file.name).st_mode & 0o777 != 0o123

@@ -6,6 +6,7 @@ import signal
 import sys
 from typing import NoReturn
 
+from plugbay_abi import descriptors
 from plugbay_abi.argv import interpreter
 from plugbay_abi.argv.imports import Observer, Report
 from plugbay_abi.argv.order import Order, read_order
@@ -19,7 +20,7 @@ STRAGGLERS_S = 1.0
 
 def run(streams: tuple[int, int, int], preloaded: Preloaded, report: Report) -> NoReturn:
     _take_streams(streams)
-    os.closerange(3, 1 << 30)
+    descriptors.close_range(3)
     preloaded.pages.copy()
     preloaded.reseed()
     order = _take_order()

@@ -10,7 +10,7 @@ import site
 import time
 from typing import NamedTuple, NoReturn
 
-from plugbay_abi import ABI, process
+from plugbay_abi import ABI, descriptors, process
 from plugbay_abi.argv import interpreter, launch, order
 from plugbay_abi.argv.imports import Report
 from plugbay_abi.argv.preload import Preloaded
@@ -99,7 +99,7 @@ class ForkServer:
         """Copy the order into its stdin, until the end of the file or of the process."""
         with contextlib.ExitStack() as stack, contextlib.suppress(BrokenPipeError):
             file = os.open(f"{self._setup.inputs}/{order.FILE_NAME}", os.O_RDONLY)
-            ended = os.pidfd_open(run.pid)
+            ended = descriptors.open_process(run.pid)
             for fd in (file, ended, run.stdin):
                 stack.callback(os.close, fd)
             os.set_blocking(run.stdin, False)

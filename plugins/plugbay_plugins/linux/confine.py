@@ -1,5 +1,6 @@
 """Closing the sandbox around the calling process."""
 
+import errno
 import os
 import resource
 from typing import Any
@@ -33,6 +34,10 @@ _SHARED_MEMORY = _DEVICE | AccessFS.MAKE_REG | AccessFS.REMOVE_FILE
 # Runtimes reserve far more than they touch, so the hard limit sits above the polled one.
 _RESERVE_BYTES = 512 * MIB
 _SPARE_TASKS = 4096
+_SUPERVISED = (
+    "another seccomp supervisor already watches this process, and Linux allows one. "
+    "On WSL2, set networkingMode=nat. In a container, turn system call interception off"
+)
 
 
 class Walls:
@@ -75,7 +80,12 @@ class Walls:
             for path, access in rules:
                 ruleset.allow_path(path, access)
             ruleset.restrict()
-        listener = self._filter.load()
+        try:
+            listener = self._filter.load()
+        except OSError as error:
+            if error.errno != errno.EBUSY:
+                raise
+            raise OSError(_SUPERVISED) from None
         assert listener is not None
         return listener
 

@@ -37,8 +37,8 @@ class Connections:
         if len(self._waiting) >= _MOST_WAITING:
             raise OSError(errno.ENOBUFS, "connect")
         fd, size = metadata.signed(request.args[0]), min(request.args[2] & 0xFFFFFFFF, 28)
-        address, port = _parse(metadata.read_memory(request.pid, request.args[1], size))
         fields = processes.read(f"/proc/{request.pid}/fdinfo/{fd}").split()
+        address, port = _parse(metadata.read_memory(request, self._listener, request.args[1], size))
         if b"flags:" not in fields:
             raise OSError(errno.EBADF, "connect")
         self.host.send(ASK.pack(request.id, address, port), socket.MSG_DONTWAIT)

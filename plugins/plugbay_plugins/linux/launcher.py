@@ -15,6 +15,7 @@ import sys
 import time
 import traceback
 
+from plugbay_abi import descriptors
 from plugbay_plugins.linux import processes
 from plugbay_plugins.linux.confine import Walls
 from plugbay_plugins.linux.supervisor import supervise
@@ -44,7 +45,7 @@ class _Launcher:
     def serve(self, host_pid: int) -> None:
         # The host is watched itself, because a fork of it would keep its socket open.
         with contextlib.suppress(ProcessLookupError):
-            watched = os.pidfd_open(host_pid), self._requests.fileno()
+            watched = descriptors.open_process(host_pid), self._requests.fileno()
             for fd in watched:
                 self._poll.register(fd, select.POLLIN)
             while self._step():
@@ -81,7 +82,7 @@ class _Launcher:
             os._exit(0)
         for fd in fds:
             os.close(fd)
-        pidfd = os.pidfd_open(pid)
+        pidfd = descriptors.open_process(pid)
         self._supervisors[pidfd] = pid
         self._poll.register(pidfd, select.POLLIN)
         return True

@@ -14,6 +14,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+from seccompy.notify import Listener, Notification
+
 _AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_EMPTY_PATH = -100, 0x100, 0x1000
 _UTIME_NOW, _UTIME_OMIT = (1 << 30) - 1, (1 << 30) - 2
 _OWN_PROC = re.compile(rb"^/(proc/self|proc/thread-self|dev(?=/fd/))(?=/)")
@@ -86,21 +88,29 @@ def signed(register: int) -> int:
     return ctypes.c_int32(register).value
 
 
-def read_memory(pid: int, address: int, size: int) -> bytes:
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
-        return os.pread(file.fileno(), size, address)
+def read_memory(request: Notification, listener: Listener, address: int, size: int) -> bytes:
+    with open(f"/proc/{request.pid}/mem", "rb", buffering=0) as file:
+        data = os.pread(file.fileno(), size, address)
+    check_waiting(request, listener)
+    return data
 
 
-def perform(name: str, pid: int, args: tuple[int, ...], writable: list[str]) -> None:
-    """Do what `pid` asked for if its target lies in a writable folder. Raises OSError if not."""
+def check_waiting(request: Notification, listener: Listener) -> None:
+    """Once the caller has gone, its id under /proc may be any other process's."""
+    if not listener.valid(request.id):
+        raise ProcessLookupError(errno.ESRCH, "")
 
-    call, memory = CALLS[name], partial(read_memory, pid)
+
+def perform(name: str, request: Notification, listener: Listener, writable: list[str]) -> None:
+    """Do what was asked if its target lies in a writable folder. Raises OSError if not."""
+    call, args, memory = CALLS[name], request.args, partial(read_memory, request, listener)
     folder = signed(args[0]) if call.takes_fd else _AT_FDCWD
     address = args[call.takes_fd] if call.takes_path else 0
     path = memory(address, 4096).partition(b"\0")[0] if address else None
     flags = call.flags if call.flags_at is None else args[call.flags_at]
-    fd = _open_target(pid, folder, path, flags)
+    fd = _open_target(request.pid, folder, path, flags)
     try:
+        check_waiting(request, listener)
         target = f"/proc/self/fd/{fd}"
         if not (os.readlink(target) + "/").startswith(tuple(root + "/" for root in writable)):
             raise PermissionError(errno.EPERM, name)

@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 import orjson
 from seccompy.notify import Listener, Notification, RespFlag
 
+from plugbay_abi import descriptors
 from plugbay_abi.process import Setup
 from plugbay_abi.wire import NETWORK_REFUSED
 from plugbay_abi.worker import Worker
@@ -85,15 +86,16 @@ def _become_worker(
     try:
         os.setsid()
         # A worker that is handed a call must not push the host off its core.
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        with contextlib.suppress(PermissionError):  # Leaving SCHED_IDLE takes a privilege.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
         processes.adopt_orphans()
         os.dup2(logs, 1)
         os.dup2(logs, 2)
         for fd in wire:
             os.set_inheritable(fd, False)
-        kept = [2, *sorted((*wire, supervisor.fileno())), 1 << 30]
+        kept = [2, *sorted((*wire, supervisor.fileno())), descriptors.LAST]
         for low, high in itertools.pairwise(kept):
-            os.closerange(low + 1, high)
+            descriptors.close_range(low + 1, high - 1)
         os.environ.clear()
         os.environ.update(order["environment"])
         serve = _server(wire, Setup(**order["setup"]))
@@ -128,7 +130,12 @@ class _Supervisor:
         # Its own description of the pipe, so that a full one cannot block it.
         self._logs = os.open(f"/proc/self/fd/{logs}", os.O_RDWR | os.O_NONBLOCK)
         self._poll = select.poll()
-        for fd in (control.fileno(), listener.fileno(), os.pidfd_open(pid), _on_sigterm()):
+        for fd in (
+            control.fileno(),
+            listener.fileno(),
+            descriptors.open_process(pid),
+            _on_sigterm(),
+        ):
             self._poll.register(fd, select.POLLIN)
         self._connections = Connections(order["network"], listener) if order["network"] else None
         if self._connections:
@@ -185,7 +192,7 @@ class _Supervisor:
         """None if the answer comes later."""
         name = _NAMES[request.nr]
         if name in metadata.CALLS:
-            metadata.perform(name, request.pid, request.args, self._writable)
+            metadata.perform(name, request, self._listener, self._writable)
             return RespFlag.NONE
         if name in syscalls.DETACHING:
             return RespFlag.CONTINUE
