@@ -163,3 +163,34 @@ def test_a_package_cannot_choose_where_dependencies_come_from(host, install, pac
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
+
+
+def configure_uv(text, tmp_path, monkeypatch):
+    (tmp_path / "uv.toml").write_text(text)
+    monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
+
+
+def test_uv_settings_for_the_hosts_own_environments_do_not_apply(
+    host, install, index, tmp_path, monkeypatch
+):
+    for name in "UV_COMPILE_BYTECODE", "UV_NO_BINARY", "UV_VENV_SEED":
+        monkeypatch.setenv(name, "1")
+    monkeypatch.setenv("UV_NO_BINARY_PACKAGE", "lib")
+    flags = "emit-index-url", "emit-build-options", "no-deps"
+    configure_uv("[pip]" + "".join(f"\n{flag} = true" for flag in flags), tmp_path, monkeypatch)
+    wheel(tmp_path / "index/lib", "lib", {"lib.py": "from deep import VALUE"}, ["deep"])
+    wheel(tmp_path / "index/deep", "deep", {"deep.py": "VALUE = 7"})
+    index("lib"), index("deep")
+    install(USES.format("lib"), dependencies=["lib"])
+    assert host.call("pkg/value").result() == 7
+
+
+@pytest.mark.parametrize("setting", ["no-binary-package = ['lib']", "pip.no-binary = ['lib']"])
+def test_no_uv_setting_gets_a_build_run_unconfined(
+    install, source_only, tmp_path, monkeypatch, setting
+):
+    source_only(f"open({str(tmp_path / 'escaped')!r}, 'w')")
+    configure_uv(setting, tmp_path, monkeypatch)
+    with pytest.raises(plugbay.PackageError, match="Remove no-binary"):
+        install(USES.format("lib"), dependencies=["lib"])
+    assert not (tmp_path / "escaped").exists()
