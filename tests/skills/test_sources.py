@@ -140,6 +140,11 @@ def test_a_git_url_with_a_revision_and_a_folder(host, repository):
             host.install(repository.as_uri() + wrong)
 
 
+def test_a_repository_with_another_kind_of_hash(host, repository, monkeypatch):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    assert host.install(f"{repository.as_uri()}#subdirectory=demo").name == "demo"
+
+
 def test_git_over_http_keeps_no_password(host, repository):
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=repository)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

@@ -46,9 +46,18 @@ class Address(NamedTuple):
 
 
 def export(address: Address, scratch: Path, target: Path) -> None:
-    repository = scratch / "repository"
     try:
-        _run(address, ["init", "--bare", "--template=", str(repository)])
+        _export(address, scratch / "repository", [], target)
+    except PackageError as error:
+        # A fetch, unlike a clone, does not adopt the server's kind of hash.
+        if not (kind := re.search(r"mismatched algorithms: .*server (sha\d+)", error.message)):
+            raise
+        _export(address, scratch / kind[1], [f"--object-format={kind[1]}"], target)
+
+
+def _export(address: Address, repository: Path, options: list[str], target: Path) -> None:
+    try:
+        _run(address, ["init", "--bare", "--template=", *options, str(repository)])
     except FileNotFoundError:
         message = "installing from a URL needs git, which is not on PATH"
         raise PackageError("fetch_failed", message, "Install git.") from None
