@@ -164,3 +164,17 @@ def test_a_fork_that_opens_the_home_itself_loses_nothing(open_host):
     """
     output_of(python(program))
     assert [entry.id for entry in open_host().journal.list()] == ["child", "parent"]
+
+
+def test_running_out_of_descriptors_is_not_reported_as_damage(host):
+    program = """
+        import resource, plugbay
+        from plugbay.home.database import Database, Fuse
+        path = plugbay.Host()._core.home.tracks["local"].path
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+        try:
+            Database(path, Fuse())
+        except plugbay.PlugbayError as error:
+            print(error.code)
+    """
+    assert output_of(python(program)).strip() == "journal_unavailable"

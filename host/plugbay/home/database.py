@@ -275,6 +275,9 @@ class Database:
             hint = "Check that the disk has room and that the home is writable."
             raise JournalError("journal_unavailable", f"{self.path}: {error}", hint) from error
         except apsw.Error as error:
+            if isinstance(error, apsw.CantOpenError) and self.path.exists():
+                hint = "Check its owner and mode, and the limit on open files (ulimit -n)."
+                raise JournalError("journal_unavailable", f"{self.path}: {error}", hint) from error
             problem = error if self.path.exists() else "the file is missing"
             raise JournalError("journal_damaged", f"{self.path}: {problem}", _RESTORE) from error
 
