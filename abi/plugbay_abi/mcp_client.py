@@ -15,7 +15,14 @@ from plugbay_abi import limits, values
 from plugbay_abi.call import Call
 from plugbay_abi.errors import ToolError
 
-_VERSION = "2025-11-25"
+_HANDSHAKES = "2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"
+_CLIENT = {"name": "plugbay", "version": "1"}
+_MODERN = "2026-07-28"
+_MODERN_META = {
+    "io.modelcontextprotocol/protocolVersion": _MODERN,
+    "io.modelcontextprotocol/clientCapabilities": {},
+    "io.modelcontextprotocol/clientInfo": _CLIENT,
+}
 _NO_SUCH_METHOD = -32601
 _PLACEHOLDER = re.compile(r"\$\{(?:CLAUDE_)?(PLUGIN_ROOT|PLUGIN_DATA)\}")
 _MOST_PAGES = 100
@@ -30,6 +37,7 @@ class Server:
         self._secrets: dict[str, str] = {}
         self._process: subprocess.Popen[bytes] | None = None
         self._ids = itertools.count(1)
+        self._is_modern = False
         if not secret_names:
             self._start({})
 
@@ -41,10 +49,12 @@ class Server:
         for _ in range(_MOST_PAGES):
             result = self._request("tools/list", page)
             tools += result.get("tools", [])
-            if not result.get("nextCursor"):
-                break
-            page = {"cursor": result["nextCursor"]}
-        return tools
+            cursor = result.get("nextCursor")
+            # Only the modern protocol says that an empty cursor is a cursor.
+            if cursor is None or not (cursor or self._is_modern):
+                return tools
+            page = {"cursor": cursor}
+        raise ToolError(f"its tools take over {_MOST_PAGES} pages", code="server_failed")
 
     def call(self, name: str, arguments: dict[str, Any], call: Call) -> Any:
         self._start({secret: call.secret(secret) for secret in self._secret_names})
@@ -65,14 +75,30 @@ class Server:
             return
         self._stop()
         self._secrets, self._process = secrets, _spawn(self._config, secrets)
-        client = {"name": "plugbay", "version": "1"}
-        hello = {"protocolVersion": _VERSION, "capabilities": {}, "clientInfo": client}
         try:
-            self._request("initialize", hello)
-            self._send({"method": "notifications/initialized"})
+            self._greet()
         except BaseException:
             self._stop()
             raise
+
+    def _greet(self) -> None:
+        """The handshake comes first, since an older server may never answer anything else."""
+        self._is_modern = False
+        hello = {"protocolVersion": _HANDSHAKES[0], "capabilities": {}, "clientInfo": _CLIENT}
+        try:
+            version = self._request("initialize", hello).get("protocolVersion")
+        except ToolError:
+            self._is_modern = True
+            with contextlib.suppress(ToolError):
+                found = self._request("server/discover", {}) if self._process else {}
+                if _MODERN in found.get("supportedVersions", ()):
+                    return
+            raise
+        if version and version not in _HANDSHAKES:
+            raise ToolError(
+                f"it speaks MCP {version!r:.40}, which is unknown", code="server_failed"
+            )
+        self._send({"method": "notifications/initialized"})
 
     def _stop(self) -> None:
         process, self._process = self._process, None
@@ -82,6 +108,8 @@ class Server:
                 pass
 
     def _request(self, method: str, params: dict[str, Any], call: Call | None = None) -> Any:
+        if self._is_modern:
+            params = params | {"_meta": params.get("_meta", {}) | _MODERN_META}
         try:
             self._send({"id": (number := next(self._ids)), "method": method, "params": params})
             while "method" in (message := self._receive()) or message.get("id") != number:
@@ -92,6 +120,10 @@ class Server:
         if "error" in message:
             code = "tool_error" if call else "server_failed"
             raise ToolError(str(message["error"].get("message")), code=code)
+        if (kind := message["result"].get("resultType", "complete")) != "complete":
+            raise ToolError(
+                f"a result of type {kind!r:.40} is not supported", code="invalid_result"
+            )
         return message["result"]
 
     def _handle(self, message: dict[str, Any], call: Call | None) -> None:

@@ -9,7 +9,7 @@ import time
 OBJECT = {"type": "object"}
 COUNT = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
 LOOKS_AHEAD = {"properties": {"call": {"type": "string", "pattern": "^(?!x)"}}}
-PLAIN = "pid fail refuse crash inexact picture talk read write connect hang env"
+PLAIN = "pid ask fail refuse crash inexact picture talk read write connect hang env"
 PAGES = [
     [{"name": name, "inputSchema": OBJECT} for name in PLAIN.split()],
     [
@@ -43,6 +43,8 @@ def call(name, arguments):
             sys.exit("last words")
         case "inexact":
             return text("", structuredContent={"n": 10**30})
+        case "ask":
+            return {"result": {"resultType": "input_required", "requestState": "later"}}
         case "picture":
             image = {"type": "image", "data": "/wA=", "mimeType": "image/png"}
             return {"result": {"content": [{"type": "text", "text": "here"}, image]}}
@@ -70,12 +72,18 @@ def call(name, arguments):
 
 
 def answer(method, params):
+    version = os.environ.get("VERSION")
+    if version == "2026-07-28":
+        if params.get("_meta", {}).get("io.modelcontextprotocol/protocolVersion") != version:
+            return {"error": {"code": -32602, "message": "no version"}}
+        if method == "server/discover":
+            return {"result": {"supportedVersions": [version]}}
     if method == "initialize":
         about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "small", "version": "1"}}
-        return {"result": {"protocolVersion": params["protocolVersion"], **about}}
+        return {"result": {"protocolVersion": version or params["protocolVersion"], **about}}
     if method == "tools/list":
-        first = {"tools": PAGES[0], "nextCursor": "next"}
-        return {"result": {"tools": PAGES[1]} if params.get("cursor") else first}
+        first = {"tools": PAGES[0], "nextCursor": "" if version == "2026-07-28" else "next"}
+        return {"result": {"tools": PAGES[1]} if "cursor" in params else first}
     try:
         return call(params["name"], params["arguments"])
     except OSError as error:

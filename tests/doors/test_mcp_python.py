@@ -49,7 +49,7 @@ class Door:
 
 
 @contextlib.contextmanager
-def connect(where, mode, has_a_person=True):
+def connect(where, mode, has_a_person=True, **transport):
     @contextlib.asynccontextmanager
     async def client():
         options = {"mode": mode, "elicitation_callback": door.elicit if has_a_person else None}
@@ -58,7 +58,7 @@ def connect(where, mode, has_a_person=True):
             if not isinstance(where, StdioServerParameters):
                 web = httpx2.AsyncClient(headers=where.headers, timeout=60, trust_env=False)
                 await stack.enter_async_context(web)
-                server = streamable_http_client(where.url, http_client=web)
+                server = streamable_http_client(where.url, http_client=web, **transport)
             yield await stack.enter_async_context(Client(server, **options))
 
     with start_blocking_portal() as portal:
@@ -303,3 +303,11 @@ def test_only_hides_other_packages_and_an_account_other_accounts(site, tmp_path)
         with pytest.raises(MCPError, match="there is no tool"):
             door.call("plugbay__call", tool="pkg__add")
     site.host.remove("near.by")
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_a_large_result_after_progress_needs_the_clients_limit_lifted(http, mode):
+    with connect(http, mode, max_sse_event_size=None) as door:
+        door.answers.append(accept(approved=True))
+        assert len(text(door.call("pkg__send", to="x" * 1_100_000))) > 1 << 20
+        assert door.progress

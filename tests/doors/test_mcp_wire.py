@@ -1,5 +1,6 @@
 """What no well-behaved client sends: `plugbay mcp` byte by byte."""
 
+import contextlib
 import json
 import subprocess
 import uuid
@@ -116,4 +117,82 @@ def test_stdio_outlives_bad_lines_and_ends_with_its_input(site):
         print(call("pkg__wait", json.dumps({"mark": mark})), file=server.stdin, flush=True)
         site.wait_until_running(mark)
         assert server.communicate()[1] == ""
+    assert (server.returncode, site.last().status) == (0, "cancelled")
+
+
+@contextlib.contextmanager
+def stdio(site, version):
+    """After the handshake: a function that sends its lines and returns the next message."""
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "mcp"], env=site.env, text=True, **pipes) as server:
+
+        def ask(*lines):
+            print(*lines, sep="\n", file=server.stdin, flush=True)
+            return json.loads(server.stdout.readline())
+
+        hello = HELLO | {"protocolVersion": version, "capabilities": {"elicitation": {}}}
+        assert ask(request("initialize", hello))["result"]["protocolVersion"] == version
+        print('{"jsonrpc": "2.0", "method": "notifications/initialized"}', file=server.stdin)
+        yield ask
+
+
+def old_call(tool, /, **arguments):
+    return request("tools/call", {"name": tool, "arguments": arguments})
+
+
+def answer(question, **content):
+    result = {"action": "accept", "content": content}
+    return json.dumps({"jsonrpc": "2.0", "id": question["id"], "result": result})
+
+
+def test_an_inexact_notification_or_answer_gets_no_reply_and_holds_up_no_call(site):
+    with stdio(site, "2025-11-25") as ask:
+        notice = '{"jsonrpc": "2.0", "method": "notifications/other", "params": {"n": NaN}}'
+        assert ask(notice, request("ping", {})) == {"jsonrpc": "2.0", "id": 7, "result": {}}
+        question = ask(old_call("pkg__ask", schema={"properties": {"n": {"type": "integer"}}}))
+        reply = ask(answer(question, n=10**30))
+        assert reply["id"] == 7 and "waits for a person" in reply["result"]["content"][0]["text"]
+
+
+def test_a_protocol_without_resource_links_gets_addresses_as_text(site):
+    documents = [{"name": "a.txt", "text": "ab"}]
+    with stdio(site, "2025-03-26") as ask:
+        result = ask(old_call("plugbay__call", tool="pkg/reverse", documents=documents))["result"]
+    assert {block["type"] for block in result["content"]} == {"text"}
+    assert f"plugbay://calls/{site.last().id}/out/a.txt" in result["content"][-1]["text"]
+
+
+def test_a_protocol_without_multiple_choice_gets_rows_as_text(site):
+    with stdio(site, "2025-06-18") as ask:
+        table = ask(answer(ask(old_call("pkg__greet")), name="Ann"))
+        assert table["params"]["requestedSchema"]["properties"]["rows"]["type"] == "string"
+        result = ask(answer(table, action="keep", rows="[1]"))["result"]
+    assert result["structuredContent"]["table"]["rows"] == [1]
+
+
+@pytest.mark.parametrize("over_http", [False, True])
+def test_sigterm_cancels_a_running_call(site, web, threads, over_http):
+    mark, token = uuid.uuid4().hex, uuid.uuid4().hex
+    line = call("pkg__wait", json.dumps({"mark": mark}))
+    command = [*COMMAND, "mcp", *["--http", "--port", "0"] * over_http]
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    env = site.env | {"PLUGBAY_MCP_TOKEN": token}
+    with subprocess.Popen(command, env=env, text=True, **pipes) as server:
+        if over_http:
+            headers = {
+                "Authorization": f"Bearer {token}",
+                "Content-Type": "application/json",
+                "Accept": "application/json, text/event-stream",
+                "MCP-Protocol-Version": VERSION,
+                "Mcp-Method": "tools/call",
+                "Mcp-Name": "pkg__wait",
+            }
+            threads.submit(
+                web.post, server.stdout.readline().strip(), content=line, headers=headers
+            )
+        else:
+            print(line, file=server.stdin, flush=True)
+        site.wait_until_running(mark)
+        server.terminate()
+        server.wait()
     assert (server.returncode, site.last().status) == (0, "cancelled")

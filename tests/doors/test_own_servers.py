@@ -154,3 +154,12 @@ def test_a_vendors_layout_with_a_node_server(host, tmp_path, program):
     }
     host.install(write_files(tmp_path / "vendor", files))
     assert host.call("vendor/js.hi").result() == "hello"
+
+
+def test_a_server_may_be_old_or_modern_but_not_unknown(host, serve):
+    versions = {"old": "2024-11-05", "modern": "2026-07-28", "odd": "1999-01-01"}
+    package = serve({name: SMALL | {"env": {"VERSION": each}} for name, each in versions.items()})
+    for name in "old", "modern":
+        assert host.call(f"pkg/{name}.count", {"n": 1}).value == {"n": 2}
+    assert ending(host.call("pkg/modern.ask")) == ("failed", "invalid_result")
+    assert "odd.count" not in package.tools and "1999-01-01" in str(package.notes)

@@ -36,8 +36,8 @@ class Standing(NamedTuple):
     def is_worth_asking(self) -> bool:
         return self.receipt.status is Status.PENDING and len(self.refusals) < _MOST_TRIES
 
-    def question(self) -> types.ElicitRequestFormParams:
-        return elicitation.question(self.receipt, *self.refusals[-1:])
+    def question(self, context: _Context) -> types.ElicitRequestFormParams:
+        return elicitation.question(self.receipt, context.protocol_version, *self.refusals[-1:])
 
 
 class Asker:
@@ -46,12 +46,12 @@ class Asker:
         # By a token, so that a client answers only what it was asked.
         self._asked: dict[str, tuple[str, int, Offer | None, tuple[str, ...]]] = {}
 
-    def in_the_result(self, call: Standing) -> types.InputRequiredResult:
+    def in_the_result(self, context: _Context, call: Standing) -> types.InputRequiredResult:
         if len(self._asked) >= _MOST_ASKED:
             del self._asked[next(iter(self._asked))]
         token = os.urandom(16).hex()
         self._asked[token] = call.receipt.id, call.receipt.step, call.offer, call.refusals
-        request = types.ElicitRequest(method="elicitation/create", params=call.question())
+        request = types.ElicitRequest(method="elicitation/create", params=call.question(context))
         return types.InputRequiredResult(input_requests={_QUESTION: request}, request_state=token)
 
     async def resume(self, params: types.CallToolRequestParams, reporter: Reporter) -> Standing:
@@ -69,7 +69,7 @@ class Asker:
     async def meanwhile(self, context: _Context, call: Standing, reporter: Reporter) -> Standing:
         try:
             while call.is_worth_asking:
-                asked = call.question()
+                asked = call.question(context)
                 form = asked.message, asked.requested_schema, context.request_id
                 call = await self._answer(call, await context.session.elicit_form(*form), reporter)
         except MCPError:

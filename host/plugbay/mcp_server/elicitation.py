@@ -5,6 +5,7 @@ from typing import Any
 
 import mcp_types as types
 import orjson
+from mcp_types.version import is_version_at_least
 
 from plugbay import Receipt, View, visible
 from plugbay_abi import values
@@ -16,18 +17,19 @@ _KEPT = {
     "boolean": (),
 }
 _WHOLE = "answer"
+_FIRST_WITH_MULTIPLE_CHOICE = "2025-11-25"
 # A field and not an empty form, which a client may accept without asking anyone.
 _APPROVAL = {"approved": {"type": "boolean", "title": "Run it"}}
 
 
-def question(pending: Receipt, problem: str = "") -> types.ElicitRequestFormParams:
+def question(pending: Receipt, version: str, problem: str = "") -> types.ElicitRequestFormParams:
     """`problem` is why the last answer was refused."""
     fields: dict[str, Any]
     if (view := pending.view) is None:
         message = f"Approve this call?\n\n{pending.request.summary}"
         fields, required = _APPROVAL, list(_APPROVAL)
     elif view.kind == "table":
-        message, (fields, required) = _titled(pending, view), _table(view)
+        message, (fields, required) = _titled(pending, view), _table(view, version)
     else:
         message, (fields, required) = _titled(pending, view), _form(view.schema)
     if problem:
@@ -45,7 +47,7 @@ def answer(pending: Receipt, reply: types.ElicitResult) -> dict[str, Any] | None
     if reply.action != "accept":
         return None
     if view.kind == "table":
-        rows = content.get("rows", [])
+        rows = _parsed(content.get("rows") or [])
         return content | {"rows": list(map(_parsed, rows)) if isinstance(rows, list) else rows}
     properties = _properties(view.schema)
     if not properties:
@@ -58,14 +60,17 @@ def _titled(pending: Receipt, view: View) -> str:
     return f"{pending.tool} asks: {visible(view.title, keep='')}"
 
 
-def _table(view: View) -> tuple[dict[str, Any], list[str]]:
+def _table(view: View, version: str) -> tuple[dict[str, Any], list[str]]:
     options = [
         {"const": str(number), "title": visible(orjson.dumps(row).decode())}
         for number, row in enumerate(view.rows)
     ]
     fields = {"action": {"type": "string", "enum": view.actions}}
-    rows = {"rows": {"type": "array", "items": {"anyOf": options}}} if options else {}
-    return fields | rows, ["action"]
+    rows = {"type": "array", "items": {"anyOf": options}}
+    if not is_version_at_least(version, _FIRST_WITH_MULTIPLE_CHOICE):
+        lines = (f"{option['const']}: {option['title']}" for option in options)
+        rows = {"type": "string", "description": "\n".join(("Row numbers, such as [0, 2]", *lines))}
+    return fields | ({"rows": rows} if options else {}), ["action"]
 
 
 def _form(schema: dict[str, Any]) -> tuple[dict[str, Any], list[str]]:

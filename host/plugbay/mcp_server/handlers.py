@@ -63,9 +63,9 @@ class Handlers:
                 call = await self._begin(params.name, params.arguments or {}, reporter)
             if call.is_worth_asking and can_ask(context):
                 if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-                    return self._asker.in_the_result(call)
+                    return self._asker.in_the_result(context, call)
                 call = await self._asker.meanwhile(context, call, reporter)
-            return results.result(call.receipt, call.offer)
+            return results.result(call.receipt, call.offer, context.protocol_version)
         except PlugbayError as error:
             return results.refusal(str(error))
         finally:

@@ -6,6 +6,7 @@ from urllib.parse import quote, unquote
 
 import mcp_types as types
 import orjson
+from mcp_types.version import is_version_at_least
 
 from plugbay import Document, Receipt, Status
 from plugbay.mcp_server.catalog import RECEIPT, Offer
@@ -14,9 +15,10 @@ CALLS, SKILLS = "plugbay://calls/", "plugbay://skills/"
 
 _SHOWN_BYTES = 256 * 1024
 _RECORDS_SHOWN = 200
+_FIRST_WITH_LINKS = "2025-06-18"
 
 
-def result(receipt: Receipt, offer: Offer | None) -> types.CallToolResult:
+def result(receipt: Receipt, offer: Offer | None, version: str) -> types.CallToolResult:
     is_good = receipt.status is Status.COMPLETED and not receipt.exit_code
     texts, structured = [], None
     if receipt.request.script:
@@ -31,8 +33,12 @@ def result(receipt: Receipt, offer: Offer | None) -> types.CallToolResult:
         texts.append(f'It is still running. Call {RECEIPT} later with {{"id": "{receipt.id}"}}.')
     if receipt.records:
         texts.append(_records(receipt))
+    links = [_link(receipt, document) for document in receipt.documents]
+    if links and not is_version_at_least(version, _FIRST_WITH_LINKS):
+        texts += [f"{link.name} is at {link.uri}" for link in links]
+        links = []
     content: list[Any] = [types.TextContent(type="text", text=text) for text in texts]
-    content += [_link(receipt, document) for document in receipt.documents]
+    content += links
     return types.CallToolResult(
         content=content,
         is_error=not is_good,

@@ -6,9 +6,10 @@ import json
 import os
 import re
 import select
+import signal
 import socket
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import orjson
 import uvicorn
@@ -31,16 +32,28 @@ _RESULT_EVENT = re.compile(
 )
 
 
-def _refusal(message: bytes) -> bytes | None:
+class _Refusal(NamedTuple):
+    """Only a request gets `error` back. It takes a response's place, since a call waits for one."""
+
+    error: bytes
+    of: Literal["request", "response", "notification"]
+
+
+def _refusal(message: bytes) -> _Refusal | None:
     """The SDK's parser would keep the last of two keys, and round a long number."""
     try:
         values.parse(message)
     except values.InexactValue as error:
-        number = None
-        with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
-            number = orjson.loads(orjson.dumps(json.loads(message)["id"]))
-        return _error(number, values.encodable(f"{error}. {error.hint}"))
-    return None
+        text = values.encodable(f"{error}. {error.hint}")
+    else:
+        return None
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        loose = {**json.loads(message)}
+        if "id" not in loose and "method" in loose:
+            return _Refusal(_error(None, text), "notification")
+        is_response = "method" not in loose and ("result" in loose or "error" in loose)
+        return _Refusal(_error(loose["id"], text), "response" if is_response else "request")
+    return _Refusal(_error(None, text), "request")
 
 
 def _error(number: Any, text: str) -> bytes:
@@ -58,6 +71,7 @@ class _Stdio:
         self._lock = asyncio.Lock()
         self._wanted: asyncio.Future[bytes] | None = None
         self._is_watched = False
+        self._has_ended = False
 
     async def __aiter__(self) -> AsyncIterator[str]:
         pieces: list[bytes] = []
@@ -69,10 +83,14 @@ class _Stdio:
                 pieces, size = [], 0
                 if not is_whole:
                     await self._write(_error(None, "a message is at most 128 MiB") + b"\n")
-                elif line.strip() and (refusal := _refusal(line)):
-                    await self._write(refusal + b"\n")
-                elif line.strip():
+                elif not line.strip():
+                    continue
+                elif not (refusal := _refusal(line)):
                     yield line.decode()
+                elif refusal.of == "response":
+                    yield refusal.error.decode()
+                elif refusal.of == "request":
+                    await self._write(refusal.error + b"\n")
             size += len(rest)
             pieces += [rest] if size <= _MESSAGE_BYTES else []
 
@@ -82,7 +100,16 @@ class _Stdio:
     async def flush(self) -> None:
         pass
 
+    def end(self) -> None:
+        """As if the input had ended. The next SIGTERM is fatal, in case nobody reads the output."""
+        asyncio.get_running_loop().remove_signal_handler(signal.SIGTERM)
+        self._has_ended = True
+        if self._wanted and not self._wanted.done():
+            self._wanted.set_result(b"")
+
     async def _read(self) -> bytes:
+        if self._has_ended:
+            return b""
         loop = asyncio.get_running_loop()
         if not self._is_watched:
             try:
@@ -123,6 +150,7 @@ class _Stdio:
 
 async def serve_stdio(server: Server[Any], requests: int, replies: int) -> None:
     files: Any = _Stdio(requests, replies)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, files.end)
     async with stdio_server(files, files) as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
 
@@ -177,7 +205,10 @@ class _Gate:
             if len(body) > _MESSAGE_BYTES:
                 return await PlainTextResponse("It is over 128 MiB.", 413)(scope, receive, send)
         if body and (refusal := _refusal(bytes(body))):
-            return await Response(refusal, 400, media_type="application/json")(scope, receive, send)
+            if refusal.of != "response":
+                refused = Response(refusal.error, 400, media_type="application/json")
+                return await refused(scope, receive, send)
+            body[:] = refusal.error
         unread = [{"type": "http.request", "body": bytes(body)}]
 
         async def again() -> Any:
@@ -208,4 +239,6 @@ async def serve_http(
             expose_headers=["Mcp-Session-Id"],
         )
     config = uvicorn.Config(gated, log_level="warning", timeout_graceful_shutdown=1)
+    # Once it has stopped, uvicorn raises the signal again, before calls are recorded as cancelled.
+    signal.signal(signal.SIGTERM, lambda number, frame: None)
     await uvicorn.Server(config).serve([listener])
