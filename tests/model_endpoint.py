@@ -44,6 +44,7 @@ class Endpoint:
         self.requests = []
         self.raw_requests = []
         self.rejected = []
+        self.keeps_alive = False
         self.abandoned = threading.Semaphore(0)
         self._script = script if callable(script) else list(script)
         self._lock = threading.Lock()
@@ -103,6 +104,8 @@ class _Handler(BaseHTTPRequestHandler):
     def handle(self):
         with contextlib.suppress(ConnectionError):
             self.handle_one_request()
+            while self.server.endpoint.keeps_alive and not self.close_connection:
+                self.handle_one_request()
 
     def do_POST(self):
         endpoint = self.server.endpoint
@@ -141,7 +144,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _begin(self, status, headers):
         self.send_response(status)
-        for name, value in (headers | {"Connection": "close"}).items():
+        closing = {} if self.server.endpoint.keeps_alive else {"Connection": "close"}
+        for name, value in (headers | closing).items():
             self.send_header(name, value)
         self.end_headers()
 

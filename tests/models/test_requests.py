@@ -147,3 +147,23 @@ def test_the_token_limits_can_be_set(connect, kind, output, expected):
     model = connect(kind, [Say("ok")], env=env)
     model.ask()
     assert (model.model.context_tokens, model.sent["max_tokens"]) == (4000, expected)
+
+
+def test_openai_is_told_what_every_array_holds(connect):
+    rows = {"type": ["array", "null"], "items": {"anyOf": [{"type": "array"}]}}
+    schema = {"properties": {"type": {"type": "array", "default": {"type": "array"}}, "b": rows}}
+    model = connect("openai", [Say("ok")])
+    model.ask(tools=[ModelTool("t", "", schema)])
+    sent = model.sent["tools"][0]["function"]["parameters"]["properties"]
+    assert sent["type"] == {"type": "array", "default": {"type": "array"}, "items": {}}
+    assert sent["b"]["items"]["anyOf"] == [{"type": "array", "items": {}}]
+
+
+def test_anthropic_gets_an_odd_argument_name_in_the_description(connect):
+    fields = {"n": {}, "größe": {"type": "number"}}
+    schema = {"properties": fields, "required": ["größe"], "additionalProperties": False}
+    model = connect("anthropic", [Say("ok")])
+    model.ask(tools=[ModelTool("t", "", schema)])
+    (sent,) = model.sent["tools"]
+    assert sent["input_schema"] == {"type": "object", "properties": {"n": {}}}
+    assert sent["description"].count("größe") == 2

@@ -8,6 +8,8 @@ import pytest
 
 from model_endpoint import KEY, Endpoint, Say
 from plugbay import Message, ModelError, Usage
+from plugbay_plugins.models import _connections
+from support import eventually
 
 
 def failure(model):
@@ -162,3 +164,24 @@ def test_a_hundred_streams_are_open_at_once(connect, kind):
 
     replies = asyncio.run(ask_all())
     assert all(f"<{n}>" in reply.message.text for n, reply in enumerate(replies))
+
+
+def test_a_connection_serves_the_next_call_and_is_closed_when_idle(connect, kind, monkeypatch):
+    model = connect(kind, lambda body: Say("ok"))
+    model.endpoint.keeps_alive, open_now = True, model.endpoint._server.connections
+
+    async def converse():
+        await model.start()
+        (first,) = open_now
+        await model.start()
+        assert open_now == {first}
+
+    asyncio.run(converse())
+    eventually(lambda: not open_now)
+
+    async def pause():
+        monkeypatch.setattr(_connections, "IDLE_S", 0.05)
+        await model.start()
+        await asyncio.to_thread(eventually, lambda: not open_now)
+
+    asyncio.run(pause())

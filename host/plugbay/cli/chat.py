@@ -1,5 +1,6 @@
 """`plugbay chat` and `chats`."""
 
+import gc
 import os
 import shlex
 import sys
@@ -75,7 +76,12 @@ def chat(
     conversation = _kind(track)(
         host, id_, only=(*only, *["files"] * bool(allow)) if only else None, **options
     )
-    _ = conversation.model  # So that its absence is said before anything is typed.
+    gc.disable()  # Importing an SDK makes thousands of classes, and no garbage.
+    try:
+        _ = conversation.model  # So that its absence is said before anything is typed.
+    finally:
+        gc.freeze()
+        gc.enable()
     if track == "cloud":
         _check_device(conversation, {*only, *["files"] * bool(allow)})
     else:

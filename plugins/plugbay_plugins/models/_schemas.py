@@ -1,5 +1,6 @@
 """Both APIs want a plain object at the top of a tool's schema. The host validates the real one."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,9 @@ from plugbay_plugins.models import _json
 
 _BRANCHES = "oneOf", "anyOf", "allOf"
 _REFUSED = (*_BRANCHES, "$ref", "not", "enum", "const", "if", "then", "else")
+_WITH_SCHEMAS = {*_BRANCHES, "items", "prefixItems", "additionalProperties", "not", "then", "else"}
+_WITH_NAMED_SCHEMAS = {"properties", "patternProperties", "$defs", "definitions"}
+_PLAIN_KEY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 
 
 def plain(tool: ModelTool) -> ModelTool:
@@ -25,6 +29,40 @@ def plain(tool: ModelTool) -> ModelTool:
         name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in choices.items()
     }
     schema["properties"] = lifted | tool.schema.get("properties", {})
+    return _with_note(tool, schema, rules)
+
+
+def with_items(schema: Any) -> Any:
+    """OpenAI refuses a whole request for one array that does not say what it holds."""
+    if isinstance(schema, list):
+        return [with_items(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = dict(schema)
+    for key, value in schema.items():
+        if key in _WITH_SCHEMAS:
+            copy[key] = with_items(value)
+        elif key in _WITH_NAMED_SCHEMAS and isinstance(value, dict):
+            copy[key] = {name: with_items(part) for name, part in value.items()}
+    kinds = schema.get("type")
+    if kinds == "array" or (isinstance(kinds, list) and "array" in kinds):
+        copy.setdefault("items", {})
+    return copy
+
+
+def with_plain_keys(tool: ModelTool) -> ModelTool:
+    """Anthropic refuses a whole request for one argument with a name such as `filter[id]`."""
+    given = tool.schema["properties"]
+    if not isinstance(given, dict) or all(map(_PLAIN_KEY.fullmatch, given)):
+        return tool
+    odd = {name: part for name, part in given.items() if not _PLAIN_KEY.fullmatch(name)}
+    schema = tool.schema | {"properties": {name: given[name] for name in given if name not in odd}}
+    schema.pop("additionalProperties", None)
+    required = {"required": schema.pop("required")} if "required" in schema else {}
+    return _with_note(tool, schema, {"properties": odd} | required)
+
+
+def _with_note(tool: ModelTool, schema: dict[str, Any], rules: dict[str, Any]) -> ModelTool:
     note = f"The arguments must also match this JSON Schema: {_json.encode(rules).decode()}"
     return ModelTool(tool.name, f"{tool.description}\n\n{note}".lstrip(), schema)
 

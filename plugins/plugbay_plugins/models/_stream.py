@@ -3,19 +3,21 @@
 The SDKs' own readers have no bound on an event's size and do not keep its text.
 """
 
+import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, Protocol
 
 import httpx2
 
 from plugbay import ModelError, Reply
-from plugbay_plugins.models import _json
+from plugbay_plugins.models import _connections, _json
 
 MAX_BYTES = 32 << 20
 MAX_CALLS = 1024
+_END_S = 0.05
 _OVERFLOW = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) (is )?too long|request_too_large"
     r"|maximum (prompt length|number of tokens allowed)|reduce the length of the messages",
@@ -30,16 +32,6 @@ class Assembler(Protocol):
 
     def finish(self, text: str) -> Reply | None:
         """None unless the stream said that it was complete."""
-
-
-def http_client() -> httpx2.AsyncClient:
-    """Nothing closes a `Model`, so no connection is kept. A redirect would take the key along."""
-    return httpx2.AsyncClient(
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
-        timeout=httpx2.Timeout(600, connect=10),
-        follow_redirects=False,
-        event_hooks={"response": [_bound]},
-    )
 
 
 async def _bound(response: httpx2.Response) -> None:
@@ -80,6 +72,11 @@ class Exchange:
         self._errors = sdk_error, httpx2.HTTPError, OSError
         self._variable = variable
         self._key = key
+        self.client = _connections.Client(
+            timeout=httpx2.Timeout(600, connect=10),
+            follow_redirects=False,  # A redirect would take the key along.
+            event_hooks={"response": [_bound]},
+        )
 
     async def run(
         self,
@@ -88,10 +85,11 @@ class Exchange:
         on_text: Callable[[str], None],
     ) -> Reply:
         pieces = []
-        async with aclosing(self._texts(request, assembler)) as texts:
-            async for piece in texts:
-                pieces.append(piece)
-                on_text(piece)
+        with self.client.in_use():
+            async with aclosing(self._texts(request, assembler)) as texts:
+                async for piece in texts:
+                    pieces.append(piece)
+                    on_text(piece)
         try:
             reply = assembler.finish("".join(pieces))
         except _MALFORMED:
@@ -105,7 +103,7 @@ class Exchange:
     ) -> AsyncGenerator[str]:
         half = ""
         try:
-            async with aclosing(await request) as response, aclosing(_events(response)) as events:
+            async with aclosing(await request) as response, _reading(response) as events:
                 async for source in events:
                     event = json.loads(source)
                     if event.get("error"):
@@ -157,10 +155,21 @@ class Exchange:
         return _json.well_formed(f"{self._model}: {said[:1000]}")
 
 
-async def _events(response: httpx2.Response) -> AsyncGenerator[str]:
+@asynccontextmanager
+async def _reading(response: httpx2.Response) -> AsyncIterator[AsyncIterator[str]]:
+    chunks: Any = response.aiter_bytes()
+    async with aclosing(chunks), aclosing(_events(chunks)) as events:
+        yield events
+        # The connection is kept only if the body is read to its end, which follows the last event.
+        with suppress(TimeoutError, httpx2.HTTPError):
+            async with asyncio.timeout(_END_S):
+                await anext(chunks, None)
+
+
+async def _events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[str]:
     """The data of each server-sent event."""
     data: list[bytes] = []
-    async with aclosing(_lines(response)) as lines:
+    async with aclosing(_lines(chunks)) as lines:
         async for line in lines:
             if line.startswith(b"data:"):
                 data.append(line[5:])
@@ -174,20 +183,18 @@ async def _events(response: httpx2.Response) -> AsyncGenerator[str]:
                     yield event.decode()
 
 
-async def _lines(response: httpx2.Response) -> AsyncGenerator[bytes]:
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
     size = 0
     partial: list[bytes] = []
-    chunks: Any = response.aiter_bytes()
-    async with aclosing(chunks):
-        async for chunk in chunks:
-            size += len(chunk)
-            if size > MAX_BYTES:
-                raise ModelError("model_failed", f"the reply is over {MAX_BYTES >> 20} MiB")
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                yield b"".join((*partial, end)).removesuffix(b"\r")
-                partial.clear()
-            partial.append(rest)
+    async for chunk in chunks:
+        size += len(chunk)
+        if size > MAX_BYTES:
+            raise ModelError("model_failed", f"the reply is over {MAX_BYTES >> 20} MiB")
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            yield b"".join((*partial, end)).removesuffix(b"\r")
+            partial.clear()
+        partial.append(rest)
     # Some servers leave out the blank line after their last event.
     if not any(partial):
         yield b""

@@ -29,13 +29,13 @@ class Messages:
         self.context_tokens, self._output_tokens = _settings.token_limits(200_000, 16_384)
         self._name = name
         self._label = f"anthropic:{name}"
+        self._exchange = _stream.Exchange(self._label, anthropic.AnthropicError, variable, key)
         self._client = anthropic.AsyncAnthropic(
             api_key=key if variable == "ANTHROPIC_API_KEY" else None,
             auth_token=key if variable == "ANTHROPIC_AUTH_TOKEN" else None,
             base_url=_settings.base_url("ANTHROPIC_BASE_URL"),
-            http_client=_stream.http_client(),
+            http_client=self._exchange.client,
         )
-        self._exchange = _stream.Exchange(self._label, anthropic.AnthropicError, variable, key)
 
     async def reply(self, prompt: Prompt, on_text: Callable[[str], None]) -> Reply:
         # `messages.create` could send past arguments only by parsing and rewriting them.
@@ -53,7 +53,7 @@ class Messages:
                 messages.append({"role": role, "content": []})
             messages[-1]["content"] += self._blocks(message)
         system = [_text(prompt.system)] if prompt.system.strip() else []
-        tools = [_tool(_schemas.plain(tool)) for tool in prompt.tools]
+        tools = [_tool(_schemas.with_plain_keys(_schemas.plain(tool))) for tool in prompt.tools]
         # The last mark writes the cache. The one before it is where the previous request wrote.
         for blocks in tools, system, *(turn["content"] for turn in messages[-1:-4:-2]):
             if blocks:

@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Callable
+from typing import Any
 
 import httpx2
 
 from plugbay import Host, Message, Model, ModelError, Prompt, Reply, SignIn, Usage
 from plugbay_abi import values
+from plugbay_plugins.models import _connections
 
 
 def open_model(name: str, host: Host | None, account: str) -> Model:
@@ -20,30 +22,32 @@ def open_model(name: str, host: Host | None, account: str) -> Model:
     if name not in models:
         hint = f"It has {', '.join(f'gateway:{each}' for each in models)}."
         raise ModelError("unknown_model", f"{sign_in.url} does not serve {name!r}", hint)
-    return _GatewayModel(name, models[name], host, account)
+    return _GatewayModel(name, models[name], host, account, sign_in)
 
 
 class _GatewayModel:
-    def __init__(self, name: str, context_tokens: int, host: Host, account: str) -> None:
+    def __init__(
+        self, name: str, context_tokens: int, host: Host, account: str, sign_in: SignIn
+    ) -> None:
         self.context_tokens = context_tokens
         self._name = name
         self._host = host
         self._account = account
-        self._tls = httpx2.create_ssl_context()
+        self._client = _client_for(sign_in)
 
     async def reply(self, prompt: Prompt, on_text: Callable[[str], None]) -> Reply:
         # The sign-in is read for each call, so that none is made with a token after its logout.
         sign_in = await asyncio.to_thread(SignIn.require, self._host, self._account)
         body = await asyncio.to_thread(self._body, prompt)
         headers = {"Content-Type": "application/json"}
+        options, client = self._client
+        if options != sign_in.client_options():
+            _, client = self._client = await asyncio.to_thread(_client_for, sign_in)
         try:
-            async with (
-                httpx2.AsyncClient(verify=self._tls, **sign_in.client_options()) as client,
-                client.stream("POST", "v1/model-calls", content=body, headers=headers) as response,
-            ):
-                if not response.headers.get("content-type", "").startswith("text/event-stream"):
-                    raise sign_in.refusal(response.status_code, await response.aread())
-                return await _read_reply(sign_in, response, on_text)
+            with client.in_use():
+                request = client.stream("POST", "v1/model-calls", content=body, headers=headers)
+                async with request as response:
+                    return await _read_reply(sign_in, response, on_text)
         except httpx2.HTTPError as error:
             raise sign_in.unreachable(error) from None
 
@@ -61,9 +65,16 @@ class _GatewayModel:
             raise ModelError("invalid_request", str(error), error.hint) from None
 
 
+def _client_for(sign_in: SignIn) -> tuple[dict[str, Any], _connections.Client]:
+    options = sign_in.client_options()
+    return options, _connections.Client(**options)
+
+
 async def _read_reply(
     sign_in: SignIn, response: httpx2.Response, on_text: Callable[[str], None]
 ) -> Reply:
+    if not response.headers.get("content-type", "").startswith("text/event-stream"):
+        raise sign_in.refusal(response.status_code, await response.aread())
     outcome: Reply | ModelError | None = None
     async for name, data in _events(response):
         if isinstance(event := _decode(sign_in, name, data), str):

@@ -30,10 +30,10 @@ class ChatCompletions:
         self.context_tokens, self._output_tokens = _settings.token_limits(*defaults)
         self._name = name
         self._label = f"openai:{name}"
-        self._client = openai.AsyncOpenAI(
-            api_key=key or "none", base_url=base_url, http_client=_stream.http_client()
-        )
         self._exchange = _stream.Exchange(self._label, openai.OpenAIError, "OPENAI_API_KEY", key)
+        self._client = openai.AsyncOpenAI(
+            api_key=key or "none", base_url=base_url, http_client=self._exchange.client
+        )
         # Servers disagree on these two, and say so only by refusing a request.
         self._limit_field = "max_tokens" if base_url else "max_completion_tokens"
         self._objects_only = False
@@ -108,7 +108,8 @@ class ChatCompletions:
 
 
 def _tool(tool: ModelTool) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
+    schema = _schemas.with_items(tool.schema)
+    function = {"name": tool.name, "description": tool.description, "parameters": schema}
     return {"type": "function", "function": function}
 
 
