@@ -144,3 +144,62 @@ def test_it_agrees_with_the_reference_validator(schema, value):
     expected = jsonschema.Draft202012Validator(schema).is_valid(value)
     assert (Validator(schema).violation(value) is None) == expected
     assert Validator(schema).all_valid_objects([value]) == (expected and isinstance(value, dict))
+
+
+SELF = {"$ref": "#"}
+
+
+def chain(length, link, last=True, reference="#/$defs/n{}".format, name=lambda n: {}):
+    links = [link({"$ref": reference(n + 1)}) for n in range(length)] + [{"allOf": [last]}]
+    return {"$ref": reference(0), "$defs": {f"n{n}": name(n) | s for n, s in enumerate(links)}}
+
+
+def twice(schema):
+    return {"allOf": [schema, schema]}
+
+
+def nested(depth, value, wrap=lambda value: [value]):
+    for _ in range(depth):
+        value = wrap(value)
+    return value
+
+
+@pytest.mark.parametrize(
+    ("schema", "problem"),
+    [
+        (chain(27, twice), "32 schemas deep"),
+        (chain(14, twice), "10,000 times"),
+        (chain(14, twice, True, "#a{}".format, lambda n: {"$anchor": f"a{n}"}), "10,000 times"),
+        (chain(14, twice, True, "urn:a:{}".format, lambda n: {"$id": f"urn:a:{n}"}), "10,000"),
+        (chain(300, lambda link: link, {"items": SELF}), "32 schemas deep"),
+        ({"anyOf": [SELF]}, "loop"),
+        (chain(5000, lambda link: {"items": link}), "5,000 references"),
+        ({"allOf": [{"pattern": rf"\p{{L}}{{90}}{n}"} for n in range(300)]}, "too large"),
+    ],
+    ids=range(8),
+)
+def test_a_schema_that_multiplies_its_own_cost_is_refused(schema, problem):
+    with pytest.raises(SchemaError, match=problem):
+        Validator(schema)
+
+
+def test_recursive_alternatives_do_not_cost_more_at_each_level():
+    branches = [{"properties": {"op": {"const": op}, "of": SELF}} for op in "+-*"]
+    validator = Validator({"type": "object", "oneOf": branches})
+
+    def expression(depth, leaf):
+        return nested(depth, leaf, lambda inner: {"of": inner, "op": "*"})
+
+    assert validator.violation(expression(200, {"op": "+"})) is None
+    assert "exactly one" in validator.violation(expression(2, 5)).problem
+    assert "too deep" in validator.violation(expression(200, 5)).hint
+
+
+def test_a_deep_value_gets_a_pointer_unless_each_level_would_copy_megabytes():
+    validator = Validator({"anyOf": [{"type": "string"}, {"type": "array", "items": SELF}]})
+    assert validator.violation(nested(100, 5)).pointer == "/0" * 100
+    assert "too deep" in validator.violation(nested(250, ["x" * 10**6, 5])).hint
+
+
+def test_two_matches_of_one_of_are_put_into_words():
+    assert "exactly one" in Validator({"oneOf": [{}, {}]}).violation(1).problem

@@ -42,8 +42,9 @@ _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", dict:
 def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]:
     keyword, path, value = error.kind.name, error.instance_path, error.instance
     detail: Any = next(iter(error.kind.as_dict().values()), None)
-    if keyword in ("anyOf", "oneOf") and (branches := getattr(error.kind, "context", None)):
-        firsts = [errors[0] for errors in branches if errors]
+    branches = getattr(error.kind, "context", None) if keyword in ("anyOf", "oneOf") else None
+    if branches and all(branches):  # One with no errors matched, as did another.
+        firsts = [errors[0] for errors in branches]
         near = [e for e in firsts if e.kind.name != "type" or e.instance_path != path]
         if len(near) == 1:  # Only one alternative has the value's type, so it is the one meant.
             return value_problem(near[0], schema)
@@ -69,7 +70,7 @@ def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]
 def schema_problem(error: ValidationError) -> str:
     if error.kind.name == "format":
         return (
-            f"the pattern {_show(error.instance)} is invalid, or uses lookaround or a "
+            f"the pattern {_show(error.instance)} is invalid, too large, or uses lookaround or a "
             'backreference, which cannot be matched in bounded time (use "not" or "allOf" instead)'
         )
     if "retriev" in error.message.lower():

@@ -4,11 +4,15 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import jsonschema_rs
+import orjson
 
-from plugbay.validation import explain, lists
+from plugbay.validation import explain, lists, references
+from plugbay_abi.limits import MIB
 from plugbay_abi.values import pointer
 
 Schema = dict[str, Any] | bool
+
+_PATTERN_BYTES, _ALL_PATTERNS_BYTES = 10 * MIB, 256 * MIB
 
 
 class SchemaError(ValueError):
@@ -28,10 +32,18 @@ class Violation:
 class Validator:
     def __init__(self, schema: Schema) -> None:
         try:
-            self._compiled = _compile(schema)
+            count = references.count(orjson.dumps(schema))
+            if count > references.MAX_REFERENCES:
+                raise ValueError(f"it has over {references.MAX_REFERENCES:,} references")
+            # Twelve characters of a pattern can compile to megabytes.
+            self._pattern_bytes = min(
+                _PATTERN_BYTES, _ALL_PATTERNS_BYTES // (_patterns(schema) or 1)
+            )
+            self._compiled = _compile(schema, self._pattern_bytes)
+            self._graph = references.Graph(schema, _no_retrieval) if count else None
         except jsonschema_rs.ValidationError as error:
             raise SchemaError(explain.schema_problem(error)) from None
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
+        except (ValueError, orjson.JSONEncodeError, jsonschema_rs.ReferencingError) as error:
             raise SchemaError(str(error)) from None
         self._schema = schema
 
@@ -43,10 +55,17 @@ class Validator:
         """
         registry = jsonschema_rs.Registry([(lists.RECORD, self._schema)], retriever=_no_retrieval)
         is_table = _compile(lists.TABLE).is_valid(self._schema)
-        return _compile(lists.of(self._schema, is_table), registry=registry).is_valid
+        schema = lists.of(self._schema, is_table)
+        return _compile(schema, self._pattern_bytes, registry=registry).is_valid
 
     def violation(self, value: Any, place: tuple[str | int, ...] = ()) -> Violation | None:
         """The first thing wrong with `value`, which lies at `place` in a larger one."""
+        if self._compiled.is_valid(value):
+            return None
+        if self._graph and not self._graph.can_explain(value):
+            problem = f"expected a value that meets the schema, got {explain.describe(value)}"
+            hint = "It is nested too deep among alternatives to say which part is wrong."
+            return Violation(pointer(place), problem, hint)
         try:
             self._compiled.validate(value)
         except jsonschema_rs.ValidationError as error:
@@ -55,15 +74,30 @@ class Validator:
         return None
 
 
-def _compile(schema: Schema, **options: Any) -> jsonschema_rs.Validator:
+def _compile(
+    schema: Schema, pattern_bytes: int = _PATTERN_BYTES, **options: Any
+) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(
         schema,
         validate_formats=False,
         offline=True,
         # Even with a cap on backtracking, one lookahead takes quadratic time.
-        pattern_options=jsonschema_rs.RegexOptions(),
+        pattern_options=jsonschema_rs.RegexOptions(size_limit=pattern_bytes),
         **options,
     )
+
+
+def _patterns(schema: Schema) -> int:
+    count = 0
+    unread: list[Any] = [schema]
+    while unread:
+        if isinstance(part := unread.pop(), dict):
+            by_key = part.get("patternProperties")
+            count += ("pattern" in part) + (len(by_key) if isinstance(by_key, dict) else 0)
+            unread += part.values()
+        elif isinstance(part, list):
+            unread += part
+    return count
 
 
 def _no_retrieval(uri: str) -> NoReturn:
