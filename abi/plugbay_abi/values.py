@@ -157,7 +157,8 @@ def _plain_container(value: dict[Any, Any] | list[Any] | tuple[Any, ...], path: 
     for key, item in value.items():
         if not isinstance(key, str):
             raise InexactValue(pointer(path), f"the key {key!r} is not a string", "Use str keys.")
-        members[_text(key, path)] = _plain(item, (*path, key))
+        name = _text(key, path)  # First, as a pointer that holds a lone surrogate cannot be sent.
+        members[name] = _plain(item, (*path, name))
     return members
 
 

@@ -125,7 +125,7 @@ def test_deliberate_endings(host, install):
 
 
 @pytest.mark.parametrize(
-    "names", [["../x"], ["/etc/x"], ["a\nb"], ["a", "a"], ["a", "a/b"], ["a/b", "a"]]
+    "names", [["../x"], ["/etc/x"], ["a\nb"], ["a", "a"], ["a", "a.b", "a/b"], ["a/b", "a-b", "a"]]
 )
 def test_document_names_cannot_escape_or_collide(host, install, names):
     install("""

@@ -102,3 +102,9 @@ def test_a_value_that_contains_itself_is_refused():
     loop.append(loop)
     with pytest.raises(values.InexactValue, match="contains itself"):
         values.dump(loop)
+
+
+def test_a_refusal_never_quotes_a_lone_surrogate():
+    with pytest.raises(values.InexactValue) as caught:
+        values.parse(rb'{"\ud800": [NaN]}')
+    assert str(caught.value) == "text holds a lone surrogate"

@@ -254,3 +254,9 @@ def test_csv_as_people_save_it(files, folder, text):
     (folder / "a.csv").write_text(text)
     cells = [row["cells"] for row in files("read_csv", "a.csv").value["rows"]]
     assert cells == [{"A": "1", "B": "2"}, {"A": "3", "B": "4"}]
+
+
+def test_a_value_that_holds_a_declared_separator_is_quoted(files, folder):
+    (folder / "a.csv").write_text("sep=:\nname:at\n")
+    files("edit_csv", "a.csv", append=[{"name": "Ada", "at": "9:30"}]).result()
+    assert (folder / "a.csv").read_text() == 'sep=:\nname:at\nAda:"9:30"\n'

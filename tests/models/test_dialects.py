@@ -6,6 +6,7 @@ import pytest
 
 from model_endpoint import Say
 from plugbay import Message, Usage
+from plugbay_plugins.models._openai_reply import Chunks
 
 A, B = '{"a": 1}', '{"b": {"c": 2}}'
 STOP = {"choices": [{"delta": {}, "finish_reason": "stop"}]}
@@ -178,3 +179,14 @@ def test_cached_tokens_count_as_input(connect):
     events = [start, *ending("refusal", output_tokens=9, input_tokens=None)]
     reply = connect("anthropic", [Say(events=events)]).ask()
     assert (reply.usage, reply.is_cut) == (Usage(123, 9), True)
+
+
+def test_assembly_takes_time_in_proportion_to_the_stream():
+    chunks, piece = Chunks("key"), "{" + "x" * 2000 + "}"
+    for _ in range(10_000):
+        chunks.feed(chunk(tool_calls=[part(0, None, "f", piece)]), "")
+    crowded = chunk(tool_calls=[part(0, arguments=1)] * 5000)
+    chunks.feed(crowded, json.dumps(crowded))
+    chunks.feed(STOP | {"usage": {"prompt_tokens": 1, "completion_tokens": 2**63}}, "")
+    reply = chunks.finish("")
+    assert (reply.message.calls[0].arguments, reply.usage) == (piece * 10_000 + "1" * 5000, None)

@@ -173,6 +173,7 @@ RAW = """
         "unknown": frame({"op": "exec"}),
         "wrong types": frame({"op": "progress", "done": "x", "total": None, "message": ""}),
         "deep": _head(b'{"op":"end","error":' + b"[" * 1000 + b"]" * 1000 + b"}"),
+        "two ops": _head(b'{"op":"chunk","op":"progress","done":1,"total":1,"message":""}'),
         "ready again": frame({"op": "ready", "abi": 1}),
         "ungranted store": frame({"op": "get", "key": "k"}),
         "stray chunk": frame({"op": "chunk"}, b"x"),
@@ -198,7 +199,7 @@ RAW = """
 def test_a_bad_frame_ends_that_worker_with_a_typed_error(host, install):
     install(RAW)
     kinds = [line.split('"')[1] for line in RAW.splitlines() if line.startswith('        "')]
-    assert len(kinds) == 14
+    assert len(kinds) == 15
     for kind in kinds:
         worker = psutil.Process(host.call("pkg/pid").result())
         assert ending(host.call("pkg/send", {"kind": kind})) == ("failed", "protocol_error"), kind

@@ -105,3 +105,17 @@ def test_one_very_wide_row_does_not_widen_all_the_others(refusal):
 def test_calamine_is_imported_only_for_workbooks():
     code = "import sys, plugbay.records; assert 'python_calamine' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("key", ["3", "3" * 5000], ids=["short", "long"])
+def test_a_key_of_digits_is_not_taken_for_a_records_number(refusal, key):
+    assert refusal(f'{{"{key}": NaN}}').startswith(f"bad_json: /{key}: nan")
+
+
+def test_an_encoding_that_fails_without_a_place(refusal):
+    assert refusal("a,b\n1,2\n", encoding="punycode").startswith("bad_encoding")
+
+
+def test_hundreds_of_schemas_may_describe_one_column(read):
+    schema = {"anyOf": [{"properties": {"a": {"const": n}}} for n in range(500)]}
+    assert read("a,b\n1,2\n", schema).records == [{"a": 1, "b": "2"}]

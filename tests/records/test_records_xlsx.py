@@ -157,3 +157,15 @@ def test_shared_text_counts_once_for_each_use(read, refusal, xlsx, monkeypatch):
 def test_a_damaged_workbook_is_refused(refusal, xlsx):
     assert "bad_workbook" in refusal(xlsx(ROWS)[:-200])
     assert "bad_workbook" in refusal(rewritten(xlsx(ROWS), b"</sheetData>", b""))
+
+
+def test_long_names_of_columns_and_formats_take_no_time(read, refusal, cell):
+    data, _ = cell("text", "0.0000", {})
+    assert "last column" in refusal(rewritten(data, b'r="B2"', b'r="%b2"' % (b"B" * 500_000)))
+    assert read(rewritten(data, b"0.0000", b"[" * 500_000)).records == [{"k": "x", "v": "text"}]
+
+
+def test_a_workbook_is_stored_or_deflated(refusal, xlsx):
+    with zipfile.ZipFile(data := io.BytesIO(xlsx(ROWS)), "a", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("more", "")
+    assert "other than deflate" in refusal(data.getvalue())

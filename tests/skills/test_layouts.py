@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plugbay
-from plugbay_plugins.formats import skill_files
+from plugbay_plugins.formats import mcp_config, skill_files
 from support import ending, skill_md, write_files, write_package, write_skill
 
 BODY = "\n# Body\n\n---\nmore\n"
@@ -175,3 +175,22 @@ def test_a_model_loads_a_skill_a_part_at_a_time(host, skill):
     assert ending(read(resource="assets/logo")) == ("failed", "not_text")
     for outside in ("../../../home.db", str(host.key_path), "assets", "a\0"):
         assert ending(read(resource=outside)) == ("failed", "unknown_resource")
+
+
+@pytest.mark.parametrize(
+    ("front", "description"),
+    [
+        ("x: &a text\ndescription: [*a, *a, *a]", "text"),
+        ('description: "\\UFFFFFFFF"', "\\UFFFFFFFF"),
+    ],
+)
+def test_aliases_multiply_no_text_and_a_wild_escape_is_no_crash(tmp_path, front, description):
+    (file := tmp_path / "SKILL.md").write_text(f"---\n{front}\n---\n")
+    assert skill_files.read(file, tmp_path)[0].description == description
+
+
+def test_servers_that_no_process_could_be_started_for_are_notes(tmp_path):
+    wrong = [{"command": "a\0"}, {"command": "a", "env": {"A=B": ""}}] * 500
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": dict(enumerate(wrong))}))
+    assert mcp_config.read(tmp_path, notes := []) == {}
+    assert len(notes) == 257

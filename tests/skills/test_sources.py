@@ -174,3 +174,24 @@ def test_git_over_http_keeps_no_password(host, repository):
 )
 def test_addresses(text, parts):
     assert Address.parse(text) == parts
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"type": tarfile.SOLARIS_XHDTYPE, "size": 2**40}, "header is too large"),
+        ({"type": tarfile.DIRTYPE, "size": -(2**40)}, "negative"),
+        ({"type": tarfile.GNUTYPE_SPARSE}, "sparse"),
+        ({"type": LINK}, "a link to nothing"),
+        ({"name": "d/" * 20 + "f"}, "too_large"),
+    ],
+)
+def test_a_tar_header_is_not_taken_at_its_word(tmp_path, monkeypatch, fields, problem):
+    monkeypatch.setattr(archives, "MAX_FILES", 10)
+    entry = tarfile.TarInfo("x")
+    for name, value in fields.items():
+        setattr(entry, name, value)
+    header = tarfile.TarInfo("first").tobuf() + entry.tobuf(tarfile.GNU_FORMAT)
+    (tmp_path / "bad.tar").write_bytes(header + bytes(2048))
+    with pytest.raises(plugbay.PackageError, match=problem):
+        archives.unpack(tmp_path / "bad.tar", tmp_path / "out")

@@ -1,5 +1,6 @@
 """The records and documents that a call hands back, checked as they arrive."""
 
+import bisect
 from typing import Any
 
 import orjson
@@ -25,8 +26,7 @@ class Emitted:
         self._records_size = 0
         self._documents: list[Document] = []
         self._writer: DocumentWriter | None = None
-        self._names: set[str] = set()
-        self._folders: set[str] = set()
+        self._names: list[str] = []  # Sorted with a / after each, so a clash is with a neighbour.
         self._documents_size = 0
 
     def add_records(self, text: bytes) -> None:
@@ -43,12 +43,12 @@ class Emitted:
         name: str = head["name"]
         if problem := document_name_problem(name):
             raise Ended("invalid_result", problem)
-        folders = {name[:at] for at, character in enumerate(name) if character == "/"}
-        if name in self._names or name in self._folders or folders & self._names:
+        at = bisect.bisect(self._names, path := f"{name}/")
+        neighbours = self._names[max(at - 1, 0) : at + 1]
+        if any(path.startswith(other) or other.startswith(path) for other in neighbours):
             message = f"the document {name!r} would overwrite another of this call's"
             raise Ended("invalid_result", message, "Give each document its own name.")
-        self._names.add(name)
-        self._folders |= folders
+        self._names.insert(at, path)
         inputs.check_document_limits(len(self._names), 0)
         self._writer = DocumentWriter(self.spool, name, head["media_type"], self._redactor)
 

@@ -110,7 +110,7 @@ class ScriptExchange(Exchange):
     async def _collect(self, worker: Worker, work: Path) -> Outcome:
         call, outcome = self._call, Outcome()
         worker.streams.drain(self._emit)
-        outcome.details["exit_code"] = self._exit["code"]
+        outcome.details["exit_code"] = int(self._exit["code"])  # The schema lets 1.0 pass.
         if call.request.documents or _is_used(work):
             spool = Spool(call.scope)
             changes = workspace.Changes(call.request.documents, spool, call.watch, self._redactor)

@@ -1,5 +1,6 @@
 """Unpacking a zip or tar archive that nobody vouches for."""
 
+import gzip
 import lzma
 import os
 import posixpath
@@ -10,8 +11,9 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, NoReturn
 
 from plugbay.errors import PackageError
 from plugbay.packages.tree import MAX_DEPTH, MAX_FILES
@@ -20,8 +22,15 @@ from plugbay_abi.limits import MIB
 MAX_BYTES = 1024 * MIB
 
 _MAX_HEADER_BYTES = 64 * 1024
+_MAX_GLOBAL_FIELDS = 64
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
-_HEADERS = (tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+_HEADERS = (
+    tarfile.XHDTYPE,
+    tarfile.SOLARIS_XHDTYPE,
+    tarfile.XGLTYPE,
+    tarfile.GNUTYPE_LONGNAME,
+    tarfile.GNUTYPE_LONGLINK,
+)
 
 
 class _Entry(NamedTuple):
@@ -43,7 +52,8 @@ def unpack(archive: Path, target: Path) -> None:
                 _unpack_zip(file, target)
             else:
                 unpack_tar(file, "r:*", target)
-    except (*_DAMAGE, RuntimeError) as error:  # zipfile's word for a password or a rare method.
+    # RuntimeError is zipfile's word for a password or a rare method.
+    except (*_DAMAGE, gzip.BadGzipFile, RuntimeError) as error:
         message = f"{archive.name} is not a folder, or a zip or tar archive that can be read"
         raise PackageError(
             "invalid_package", message, str(error).partition("\n")[0].rstrip(":")
@@ -68,6 +78,8 @@ def _zip_entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> _Entry:
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         # zipfile unpacks the other methods with no bound on memory.
         raise _refusal(name, "is compressed with a method other than deflate")
+    if member.header_offset < 0:
+        raise _refusal(name, "lies before the start of the file")
     opener = partial(archive.open, member)
     if stat.S_ISLNK(mode):
         with opener() as link:
@@ -79,9 +91,20 @@ def _zip_entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> _Entry:
 class _BoundedTarInfo(tarfile.TarInfo):
     def _proc_member(self, tar: tarfile.TarFile) -> Any:
         """tarfile reads an extended header whole, however large it says it is."""
-        if self.type in _HEADERS and self.size > _MAX_HEADER_BYTES:
+        if self.type in _HEADERS and not 0 <= self.size <= _MAX_HEADER_BYTES:
             raise tarfile.TarError("an entry's header is too large")
-        return super()._proc_member(tar)  # type: ignore[misc]
+        if len(tar.pax_headers) > _MAX_GLOBAL_FIELDS:  # Each entry gets a copy of them.
+            raise tarfile.TarError("its global header is too large")
+        member = super()._proc_member(tar)  # type: ignore[misc]
+        if member.size < 0:  # It would be taken off the total, and lead back to an earlier entry.
+            raise tarfile.TarError("an entry's size is negative")
+        return member
+
+    def _proc_sparse(self, *_: object) -> NoReturn:
+        """tarfile reads a sparse file's map whole too, and no header gives its size."""
+        raise tarfile.TarError("it holds a sparse file")
+
+    _proc_gnusparse_00 = _proc_gnusparse_01 = _proc_gnusparse_10 = _proc_sparse
 
 
 def _tar_entries(tar: tarfile.TarFile) -> Iterator[_Entry]:
@@ -99,11 +122,13 @@ def _tar_entries(tar: tarfile.TarFile) -> Iterator[_Entry]:
 def _write(entries: Iterable[_Entry], root: Path) -> None:
     """Links come last, so nothing is written through one. The copy checks where each leads."""
     links, size = [], 0
+    folders = {root, root.parent}  # One entry can imply dozens.
     for count, entry in enumerate(entries, 1):
         size += entry.size
-        if count > MAX_FILES or size > MAX_BYTES:
-            raise too_large()
         path = root / _checked(entry.name)
+        folders.update(takewhile(lambda folder: folder not in folders, path.parents))
+        if max(count, len(folders) - 2) > MAX_FILES or size > MAX_BYTES:
+            raise too_large()
         if "__MACOSX" in path.relative_to(root).parts:
             continue
         try:
@@ -117,6 +142,8 @@ def _write(entries: Iterable[_Entry], root: Path) -> None:
     for path, entry in links:
         if os.path.lexists(path):
             raise _refusal(entry.name, "is a link, and other entries would be written through it")
+        if not entry.target:
+            raise _refusal(entry.name, "is a link to nothing")
         path.symlink_to(entry.target)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from plugbay.errors import PackageError
 from plugbay_abi.limits import CHUNK_BYTES, MIB
+from plugbay_abi.values import encodable
 
 MAX_FILES = 50_000
 MAX_BYTES = 2048 * MIB
@@ -115,4 +116,5 @@ def _hash(path: str, copy: Path | None) -> tuple[bool, bytes]:
 
 
 def _refusal(message: str) -> PackageError:
-    return PackageError("invalid_package", message, "Remove it, or put a real file in its place.")
+    hint = "Remove it, or put a real file in its place."
+    return PackageError("invalid_package", encodable(message), hint)

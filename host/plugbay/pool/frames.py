@@ -2,12 +2,10 @@
 
 import functools
 
-import orjson
-
 from plugbay.calls import Ended
 from plugbay.validation import Validator
 from plugbay.validation.shapes import closed
-from plugbay_abi import ABI, limits
+from plugbay_abi import ABI, limits, values
 from plugbay_abi.wire import MAX_HEAD_BYTES, Head
 
 MAX_BODY_BYTES = limits.VALUE_BYTES + 2 * limits.CHUNK_BYTES
@@ -70,7 +68,7 @@ def parse_head(text: bytes) -> tuple[str, Head]:
     if text == b'{"op":"end"}':
         return "end", {}
     try:
-        head = orjson.loads(text)
+        head = values.parse(text)
         op = head.pop("op")
         violation = _validator(op).violation(head)
     except (ValueError, LookupError, TypeError, AttributeError):

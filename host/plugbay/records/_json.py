@@ -65,7 +65,8 @@ def _parse(text: str, line: str) -> Any:
         return values.parse(text)
     except values.InexactValue as error:
         place, pointer = line, error.pointer
-        if not line and (item := re.fullmatch(r"/([0-9]+)(/.*)?", pointer)):
+        is_array = not line and re.match(r"\s*+\[", text)
+        if is_array and (item := re.fullmatch(r"/([0-9]+)(/.*)?", pointer)):
             place, pointer = f"record {int(item[1]) + 1}", item[2] or ""
         problem = error.problem.replace("at line 1, ", "at ") if line else error.problem
         message = ": ".join(filter(None, (place, pointer, problem)))

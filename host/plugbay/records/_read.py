@@ -87,6 +87,8 @@ def _decode(data: bytes, encoding: str) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         message = f"line {line} is not {error.encoding} text"
         raise RecordsError("bad_encoding", message, _ENCODING_HINT) from None
+    except UnicodeError:
+        raise RecordsError("bad_encoding", f"it is not {encoding} text", _ENCODING_HINT) from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise RecordsError("bad_encoding", f"line {line} holds a NUL character", _ENCODING_HINT)

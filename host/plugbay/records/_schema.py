@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 from typing import Any
 from urllib.parse import unquote
 
@@ -69,7 +68,7 @@ class Columns:
             return Shape()
         if id(schema) not in self._shapes:
             self._shapes[id(schema)] = Shape()  # ends a cycle of references
-            self._shapes[id(schema)] = reduce(_both, self._parts(schema))
+            self._shapes[id(schema)] = _combined(_both, list(self._parts(schema)))
         return self._shapes[id(schema)]
 
     def _parts(self, schema: dict[str, Any]) -> Iterator[Shape]:
@@ -78,7 +77,7 @@ class Columns:
         yield from map(self._shape, schema.get("allOf", ()))
         for keyword in ("anyOf", "oneOf"):
             if schema.get(keyword):
-                yield reduce(_either, map(self._shape, schema[keyword]))
+                yield _combined(_either, list(map(self._shape, schema[keyword])))
 
 
 def fold(heading: str) -> str:
@@ -121,6 +120,13 @@ def _resolve(root: Any, reference: str) -> Any:
     except (LookupError, TypeError, ValueError):
         return True
     return root
+
+
+def _combined(combine: Callable[[Shape, Shape], Shape], shapes: list[Shape]) -> Shape:
+    """By halves, as each step nests the schemas of a shared property one level deeper."""
+    if not (half := len(shapes) // 2):
+        return shapes[0]
+    return combine(_combined(combine, shapes[:half]), _combined(combine, shapes[half:]))
 
 
 def _both(one: Shape, other: Shape) -> Shape:

@@ -43,7 +43,8 @@ class Package:
         self.string_sizes = list(self._string_sizes())
 
     def _tree(self, part: str) -> ElementTree.Element:
-        return ElementTree.fromstring(self.archive.read(part))
+        with self.archive.open(part) as stream:  # Read at once, it unpacks past its stated size.
+            return ElementTree.parse(stream).getroot()
 
     def _formats(self) -> dict[str, str]:
         styles = self._tree("xl/styles.xml")
@@ -68,7 +69,7 @@ class Package:
 
 def _simplified(code: str) -> str:
     """A number format as it is, a stand-in for a date or time format, or "" if neither matters."""
-    bare = re.sub(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]', "", code.lower())
+    bare = re.sub(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\[\]]*\]', "", code.lower())
     if code.lower() in ("general", "@") or "[" in bare:
         return ""
     if re.search("[yd]", bare):
@@ -154,6 +155,8 @@ def _local(tag: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _column_index(letters: str) -> int:
+    if len(letters) > 7:
+        raise ValueError("a cell is beyond the last column")
     index = 0
     for letter in letters.upper():
         index = index * 26 + ord(letter) - ord("A") + 1

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 from xml.etree.ElementTree import ParseError
 from xml.parsers.expat import ExpatError
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 from python_calamine import (
     CalamineError,
@@ -37,6 +37,9 @@ _MERGED = Broken(
 def read_workbook(data: bytes, sheet: str | None, columns: Columns) -> Grid:
     try:
         with ZipFile(io.BytesIO(data)) as archive:
+            # zipfile unpacks the other methods with no bound on memory.
+            if {part.compress_type for part in archive.infolist()} - {ZIP_STORED, ZIP_DEFLATED}:
+                raise BadZipFile("it is compressed with a method other than deflate")
             unpacked = sum(part.file_size for part in archive.infolist())
             _bounds.check_bytes(unpacked, "the unpacked workbook")
             grids = _grids(data, Package(archive), sheet)

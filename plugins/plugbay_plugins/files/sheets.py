@@ -86,7 +86,12 @@ class Sheet:
         text = str(value)
         if _FORMULA.match(text) and not _NUMBER.fullmatch(text) and text != "-":
             text = f"'{text}"  # So that a spreadsheet shows it, and does not run it.
-        if quoted or text != text.strip() or re.search(r'["\r\n,;\t|]', text):
+        if (
+            quoted
+            or text != text.strip()
+            or self.separator in text
+            or re.search(r'["\r\n,;\t|]', text)
+        ):
             return '"' + text.replace('"', '""') + '"'
         return text
 

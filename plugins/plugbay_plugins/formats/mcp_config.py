@@ -10,23 +10,26 @@ from plugbay import PackageError, Server, Validator
 from plugbay_plugins.formats import agent_plugins
 
 _SCHEMA_ID = "https://agent-plugins.org/schemas/1.0.0/mcp.schema.json"
-_TEXT = {"type": "string"}
+_TEXT = {"type": "string", "pattern": r"^[^\x00]*$"}
 _STDIO = {
     "type": "object",
     "properties": {
-        "command": {"type": "string", "minLength": 1},
+        "command": _TEXT | {"minLength": 1},
         "args": {"type": "array", "items": _TEXT},
         "env": {
             "type": "object",
             "additionalProperties": _TEXT,
-            "propertyNames": {"not": {"enum": ["PLUGIN_ROOT", "PLUGIN_DATA"]}},
+            "propertyNames": {
+                "pattern": r"^[^=\x00]+$",
+                "not": {"enum": ["PLUGIN_ROOT", "PLUGIN_DATA"]},
+            },
         },
         "cwd": _TEXT,
     },
     "required": ["command"],
 }
 _ANCHOR = re.compile(r"^(\.|\$\{(CLAUDE_)?PLUGIN_(ROOT|DATA)\})(/|$)")
-_MOST_SERVERS = 32
+_MOST_SERVERS, _MOST_READ = 32, 256
 
 
 def read(root: Path, notes: list[str]) -> dict[str, Server]:
@@ -44,7 +47,9 @@ def read(root: Path, notes: list[str]) -> dict[str, Server]:
         notes.append(f'{file}: it needs "mcpServers", in the format of {_SCHEMA_ID}')
         return {}
     servers: dict[str, Server] = {}
-    for name, entry in entries.items():
+    if len(entries) > _MOST_READ:
+        notes.append(f"{file}: only its first {_MOST_READ} servers are read")
+    for name, entry in list(entries.items())[:_MOST_READ]:
         try:
             if len(servers) == _MOST_SERVERS:
                 raise ValueError(f"a package has up to {_MOST_SERVERS}")

@@ -45,7 +45,7 @@ def _parse(text: str) -> tuple[_Fields, list[str]]:
         if isinstance(top, yaml.MappingNode):
             return {k.value: v for k, v in top.value if isinstance(k, yaml.ScalarNode)}, []
         problem = "it is not a mapping"
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, RecursionError, ValueError, OverflowError) as error:
         problem = getattr(error, "problem", None) or "it cannot be parsed"
     lines = {key: " ".join(value.split()) for key, value in _FIELD.findall(text)}
     fields: _Fields = {key: yaml.ScalarNode(_STRING, _unquoted(v)) for key, v in lines.items()}
@@ -60,7 +60,8 @@ def _unquoted(text: str) -> str:
 def _text(fields: _Fields, key: str) -> str:
     node = fields.get(key)
     parts = node.value if isinstance(node, yaml.SequenceNode) else [node]
-    words = [part.value for part in parts[:100] if isinstance(part, yaml.ScalarNode)]
+    # An alias is the same node again, and would multiply its text.
+    words = [part.value for part in dict.fromkeys(parts[:100]) if isinstance(part, yaml.ScalarNode)]
     return ", ".join(words).strip().encode(errors="replace").decode()
 
 

@@ -66,7 +66,7 @@ class Events:
     def _count(self, holder: dict[str, Any]) -> None:
         """Counts are running totals, and a later event may leave some out."""
         for name, count in (holder.get("usage") or {}).items():
-            if type(count) is int and count > 0:
+            if count and _stream.is_token_count(count):
                 self._counts[name] = count
 
     def finish(self, text: str) -> Reply | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-_BETWEEN = re.compile(r"[\s,:]*")
+_NEXT = re.compile(r"[^\s,:]")
 _decoder = json.JSONDecoder()
 
 
@@ -57,20 +57,19 @@ def as_object(arguments: str) -> str:
 
 def source(text: str, *path: str | int) -> str:
     """The value at `path` as written. Parsing would hide a repeated key or round a number."""
-
-    def read(start: int) -> tuple[Any, int, int]:
-        value, end = _decoder.raw_decode(text, start)
-        gap = _BETWEEN.match(text, end)
-        return value, end, gap.end() if gap else end
-
-    at = 0
     for step in path:
-        at = len(text) - len(text[at:].lstrip()[1:].lstrip())
+        found = members(text)
         if isinstance(step, int):
-            for _ in range(step):
-                at = read(at)[2]
-            continue
-        key, _, at = read(at)
-        while key != step:
-            key, _, at = read(read(at)[2])
-    return text[at : read(at)[1]]
+            text = found[step]
+        else:  # Of a repeated key, the last, which is the one that was parsed.
+            text = dict(zip(map(json.loads, found[::2]), found[1::2], strict=True))[step]
+    return text
+
+
+def members(text: str) -> list[str]:
+    """An array's items, or an object's keys and values in turn, as written."""
+    found, at = [], len(text) - len(text.lstrip()) + 1
+    while (start := _NEXT.search(text, at)) and start[0] not in "]}":
+        at = _decoder.raw_decode(text, start.start())[1]
+        found.append(text[start.start() : at])
+    return found

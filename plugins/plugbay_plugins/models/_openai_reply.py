@@ -6,6 +6,8 @@ from typing import Any
 from plugbay import Message, ModelError, Reply, ToolCall, Usage
 from plugbay_plugins.models import _json, _stream
 
+_CALLS = "choices", 0, "delta", "tool_calls"
+_MOST_PARSES = 100  # of one call's arguments, as each starts again from their beginning
 _REASONING = "reasoning_content", "reasoning"
 _CUT = "length", "model_length", "max_tokens", "content_filter"
 _FAILED = "error", "abort", "insufficient_system_resource"
@@ -20,10 +22,14 @@ class _Call:
     # The last chunk that named it, and whether that gave no arguments.
     named_in: int = -1
     just_named: bool = False
+    last_character: str = ""
+    parses: int = 0
 
     def is_whole(self) -> bool:
-        last = next((piece for piece in reversed(self.pieces) if piece.strip()), "")
-        return last.rstrip().endswith("}") and _json.is_object(_json.paired("".join(self.pieces)))
+        if self.last_character != "}" or self.parses == _MOST_PARSES:
+            return False
+        self.parses += 1
+        return _json.is_object(_json.paired("".join(self.pieces)))
 
 
 class Chunks:
@@ -42,7 +48,7 @@ class Chunks:
         self._chunk += 1
         usage = event.get("usage") or {}
         counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-        if all(type(count) is int and count >= 0 for count in counts) and any(counts):
+        if all(map(_stream.is_token_count, counts)) and any(counts):
             self._usage = Usage._make(counts)
         if not event.get("choices"):
             return ""
@@ -54,12 +60,13 @@ class Chunks:
                 self._reasoning.setdefault(name, []).append(delta[name])
         if delta.get("extra_content"):
             self._extra["extra_content"] = delta["extra_content"]
+        written: list[str] = []
         for place, part in enumerate(delta.get("tool_calls") or ()):
             function = part.get("function") or {}
             arguments = function.get("arguments")
             if not isinstance(arguments, str | None):
-                path = "choices", 0, "delta", "tool_calls", place, "function", "arguments"
-                arguments = _json.source(source, *path)
+                written = written or _json.members(_json.source(source, *_CALLS))
+                arguments = _json.source(written[place], "function", "arguments")
             self._add(part, function.get("name") or "", arguments or "")
         content = delta.get("content") or delta.get("refusal") or ""
         if isinstance(content, list):
@@ -81,6 +88,7 @@ class Chunks:
             call.named_in, call.just_named = self._chunk, True
         if arguments:
             call.pieces.append(arguments)
+            call.last_character = arguments.rstrip()[-1:] or call.last_character
             call.just_named = False
         if part.get("extra_content"):
             call.extra["extra_content"] = part["extra_content"]

@@ -59,6 +59,11 @@ class _Beginning(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
+def is_token_count(count: object) -> bool:
+    """Counts are added up, and stored as 64-bit integers."""
+    return type(count) is int and 0 <= count < 2**40
+
+
 def count_call(calls: Sequence[object]) -> None:
     if len(calls) > MAX_CALLS:
         raise ModelError("model_failed", f"the reply has more than {MAX_CALLS} tool calls")
