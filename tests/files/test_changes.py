@@ -260,3 +260,8 @@ def test_a_value_that_holds_a_declared_separator_is_quoted(files, folder):
     (folder / "a.csv").write_text("sep=:\nname:at\n")
     files("edit_csv", "a.csv", append=[{"name": "Ada", "at": "9:30"}]).result()
     assert (folder / "a.csv").read_text() == 'sep=:\nname:at\nAda:"9:30"\n'
+
+
+def test_a_space_that_separates_is_no_padding_before_a_quote(files, folder):
+    (folder / "a.csv").write_text('sep= \na b\n "x y"\n')
+    assert files("read_csv", "a.csv").result()["rows"][0]["cells"] == {"a": "", "b": "x y"}

@@ -30,7 +30,8 @@ class Sheet:
         except plugbay.RecordsError as error:
             raise ToolError(error.message, code=error.code, hint='Pass "separator".') from None
         mark = re.escape(self.separator)
-        cell = rf'(?: *+"(?:[^"]++|"")*+"[^{mark}\r\n]*+|(?! *")[^{mark}\r\n]*+)'
+        pad = "" if self.separator == " " else " *+"
+        cell = rf'(?:{pad}"(?:[^"]++|"")*+"[^{mark}\r\n]*+|(?!{pad}")[^{mark}\r\n]*+)'
         self._cell = re.compile(rf"({cell})(?:{mark}|\Z)")
         self._rows = list(
             self._split(re.compile(rf"({cell}(?:{mark}{cell})*+)(?:\r\n?|\n|\Z)"), start)
