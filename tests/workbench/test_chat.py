@@ -1,5 +1,7 @@
 """Chatting from the page."""
 
+import itertools
+import json
 import threading
 
 import pytest
@@ -160,6 +162,29 @@ def test_a_chat_on_the_cloud_track_runs_its_tools_here(bench, host, install, ser
     assert [(each.track, each.value) for each in host.journal.export()] == [("cloud", 3)]
     assert plugbay.Conversation.all(host) == []
     assert len(plugbay.CloudConversation.all(host)) == 1
+
+
+def test_a_cloud_chat_goes_on_when_an_approver_answers_elsewhere(bench, host, install, server):
+    install("def send() -> int:\n    return 1", tools={"send": {"risk": "high"}})
+    bench.script(("pkg/send", {}), "Sent.")
+    pending = (chat := plugbay.CloudConversation(host)).send("Send it").pending
+    page = bench.open()
+    page.get_by_label("Chat track").select_option("cloud")
+    page.get_by_label("Conversations").select_option(chat.id)
+    expect(page.locator("#chat").get_by_role("button", name="Approve")).to_be_visible()
+    with plugbay.Cloud(host) as cloud:
+        cloud.post_answer(pending.id, {"approved": True}, None)
+    expect(said(page)).to_have_text(["Send it", "Sent."])
+
+
+def test_resuming_a_cloud_run_shows_no_reply_twice(bench, host, server, socket):
+    bench.script("Hello.")
+    (chat := plugbay.CloudConversation(host)).send("Hi")
+    api, where = socket(), {"track": "cloud", "conversation": chat.id}
+    api.send(json.dumps({"jsonrpc": "2.0", "id": 1, "method": "talk.resume", "params": where}))
+    told = [*itertools.takewhile(lambda each: "id" not in each, map(json.loads, api))]
+    assert [each["method"] for each in told] == ["talk", "talk"]
+    assert [item["text"] for item in told[-1]["params"]["items"]] == ["Hi", "Hello."]
 
 
 def test_a_cloud_run_is_steered_and_stopped(bench, host, install, server):

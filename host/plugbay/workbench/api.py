@@ -65,6 +65,7 @@ class Api:
             "journal": self._listing.page,
             "talk.send": self._send,
             "talk.resume": partial(self._talks.run, "resume"),
+            "talk.cloud_status": self._talks.cloud_status,
             "talk.steer": self._talks.steer,
             "report.latest": self._reports.latest,
             "report.run": self._reports.run,

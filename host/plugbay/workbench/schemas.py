@@ -59,6 +59,7 @@ OWN = {
     "talk.open": closed(_TALK, count=_COUNT),
     "talk.send": closed({**_TALK, "text": _TEXT}, uploads=_UPLOADS),
     "talk.resume": closed(_TALK),
+    "talk.cloud_status": closed({"conversation": _TEXT}),
     "talk.steer": closed({**_TALK, "text": _TEXT}),
     "report.latest": closed(),
     "report.run": closed({"ref": _TEXT}, examples=_whole(0, 1000), seed=_COUNT),

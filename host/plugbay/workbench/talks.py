@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
-from plugbay import Message, Methods, Model, PlugbayError, Turn
+from plugbay import CloudConversation, Message, Methods, Model, PlugbayError, Turn
 from plugbay.bridge.messages import Emit
 from plugbay.loop.messages import entry
 from plugbay.workbench.showing import short
@@ -31,6 +31,11 @@ class _Talk:
         self.ended = threading.Event()
         self._tell = tell
         self._streaming: int | None = None
+        self._replayable: list[str] = []
+
+    def expect_replay(self) -> None:
+        """A server sends its run again from where that last waited, with replies that are here."""
+        self._replayable = [item["text"] for item in self.items if item["kind"] == "assistant"]
 
     def show(self, emit: Emit, count: int, **state: Any) -> None:
         with self.lock:
@@ -46,7 +51,10 @@ class _Talk:
 
     def hear(self, _: str, event: dict[str, Any]) -> None:
         kind, text = event["kind"], event["text"]
-        if kind == "text" and text:
+        if kind in ("text", "reply") and self._is_replayed(text):
+            if kind == "reply":
+                del self._replayable[: self._replayable.index(_clipped(text)) + 1]
+        elif kind == "text" and text:
             self._stream(text)
         elif kind == "reply":
             if text:
@@ -59,6 +67,9 @@ class _Talk:
             with self.lock:
                 card = _card(**call, state=state, text=text) | {"fraction": event["fraction"]}
                 self.put(card, _place(self.items, call["id"]))
+
+    def _is_replayed(self, text: str) -> bool:
+        return self._streaming is None and _clipped(text) in self._replayable
 
     def _stream(self, text: str) -> None:
         with self.lock:
@@ -93,6 +104,8 @@ class Talks:
         """`send`, `answer` or `resume`."""
         where = {"track": track, "conversation": conversation}
         talk, turn = self._begin(where, given, files or ()), None
+        if (verb, track) == ("resume", "cloud"):
+            talk.expect_replay()
         own = {"files": files} if files else {}
         if self._model and (track == "local" or str(self._model).startswith("gateway:")):
             own["model"] = self._model
@@ -111,6 +124,11 @@ class Talks:
             if self._running.get((track, conversation)) is talk:
                 talk.put(_said("user", text))
         return True
+
+    def cloud_status(self, conversation: str) -> str | None:
+        """Of its last run. An approver can end a wait, and the server tells nobody here."""
+        run = CloudConversation(self._bridge.host, conversation).run
+        return run["status"] if run else None
 
     def waits_for(self, track: str, conversation: str, call_id: str) -> bool:
         """A call can name a conversation that is no chat."""
@@ -175,8 +193,12 @@ def _folded(messages: Iterable[Message]) -> list[_Item]:
 
 
 def _said(kind: str, text: str) -> _Item:
+    return {"kind": kind, "text": _clipped(text)}
+
+
+def _clipped(text: str) -> str:
     more = f"\n[{len(text) - _TEXT_CHARS:,} more characters]" * (len(text) > _TEXT_CHARS)
-    return {"kind": kind, "text": text[:_TEXT_CHARS] + more}
+    return text[:_TEXT_CHARS] + more
 
 
 def _card(id: str, name: str, arguments: str, state: str, text: str) -> _Item:

@@ -42,7 +42,7 @@ export function chatPanel(element) {
     isRunning = Boolean(talk.is_running);
     writing.setRunning(isRunning);
     const waiting = !isRunning && talk.items.find((item) => item.state === "pending");
-    hasMovedOn = waiting && watcher(talk.track, waiting);
+    hasMovedOn = waiting && (talk.track === "cloud" ? followServer : watcher(waiting));
     if (hasSteered && talk.unsent) writing.giveBack({ text: talk.unsent.join("\n") });
     hasSteered &&= isRunning;
     const earlier = () => open(where, talk.items.length + MORE);
@@ -83,6 +83,19 @@ export function chatPanel(element) {
     ask("talk.resume", where).catch(fail);
   }
 
+  /** After an approver's answer, the run goes on only with this machine as its device. */
+  async function followServer() {
+    const asked = where;
+    const now = await ask("talk.cloud_status", { conversation: asked.conversation });
+    if (now !== "running") return now !== "waiting";
+    await ask("talk.resume", asked).catch((error) => {
+      if (error.code === "conversation_busy" || !isHere(asked)) return; // Another tab was first.
+      hasMovedOn = null;
+      fail(error);
+    });
+    return false;
+  }
+
   on("talk", (talk) => isHere(talk) && show(talk));
   on("talk.item", (event) => isHere(event) && log.put(event));
   on("talk.text", (event) => isHere(event) && log.append(event));
@@ -99,10 +112,10 @@ export function chatPanel(element) {
 }
 
 /** A call that waits can be answered or cancelled by another process, which tells nobody. */
-function watcher(track, { id, step }) {
+function watcher({ id, step }) {
   let unless;
   return async () => {
-    const call = await ask("call.show", { track, call_id: id, unless });
+    const call = await ask("call.show", { track: "local", call_id: id, unless });
     unless = call?.mark ?? unless;
     const isSame =
       !call || call.status === "running" || (call.status === "pending" && call.step === step);
@@ -131,7 +144,7 @@ function welcome(track, { model, server }) {
 function ending({ track, items, is_running, error }, resume) {
   if (is_running)
     return h("p.working", { "aria-label": "The model is working" }, h("i"), h("i"), h("i"));
-  // On the cloud track an approver may have answered elsewhere, which only going on can show.
+  // On the cloud track it stays, for when following the server by itself has failed.
   const isWaiting = track === "local" && items.some((item) => item.state === "pending");
   const isUnfinished = items.length > 0 && items.at(-1).kind !== "assistant" && !isWaiting;
   return [
