@@ -47,6 +47,9 @@ class Bench:
     def restart(self, **options):
         """A new host on the same home and port. Open pages get its token, and reconnect."""
         self.stop()
+        self.start_again(**options)
+
+    def start_again(self, **options):
         self.start(urlsplit(self.served.origin).port, **options)
         for page in self._context.pages[:1] if self._context else ():
             page.evaluate("t => localStorage.setItem('plugbay-token', t)", self.served.token)

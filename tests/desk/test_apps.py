@@ -1,10 +1,11 @@
 """Each app's own rules."""
 
 import time
+from functools import partial
 
 import pytest
 
-from desk_support import refusal
+from desk_support import Model, refusal
 from support import ending
 
 TEXT = "# A\none\n\n```\n# no heading\n```\n\n## B\ntwo\n\n# C ##\n\n## B\n"
@@ -111,6 +112,15 @@ def test_a_reviews_queue_only_grows(desk, model, tab):
     assert refusal(desk.revert, added.id) == "revert_conflict"
 
 
+def test_undo_brings_back_no_review_of_a_deleted_card(model, tab):
+    deck = model.create("flashcards")
+    cards = model.write(deck, "add", items=[{"front": "a", "back": "b"}]).value["entity_ids"]
+    assert tab.act(deck, "startReview") is tab.act(deck, "endReview") is None
+    model.write(deck, "delete", ids=cards).result()
+    assert tab.act(deck, "undo", {"revision": 3}) == "revert_conflict"
+    model.write(deck, "add", items=[{"front": "c", "back": "d"}]).result()
+
+
 def test_questions_are_marked_and_keep_the_answer_in_progress(model, tab):
     bank = model.create("qbank")
     asked = model.write(bank, "add", items=[{"prompt": "Capital?", "answer": "Oslo"}])
@@ -163,3 +173,24 @@ def test_the_files_app_keeps_to_its_grants(host, model, tab, tmp_path):
     host.files.allow(folder.parent, always=True, writable=False)
     assert tab.ask("files", "save", **file, text="mine", sha256=saved) == "permission_denied"
     assert (folder / "a.txt").read_bytes() == b"three\r\n"
+
+
+@pytest.mark.parametrize("action", ["openFolder", "reveal"])
+def test_a_files_command_has_only_the_grants_of_its_own_call(host, tmp_path, action):
+    (tmp_path / "granted/there").mkdir(parents=True)
+    handle = host.files.allow(tmp_path / "granted", conversation="mine").handle
+
+    def codes(**where):
+        command = partial(Model(host, **where).command, "files", action, handle=handle)
+        return [ending(command(path=path))[1] for path in ("there", "missing")]
+
+    assert codes(conversation="mine") == [None, "not_found"]
+    for where in ({}, {"conversation": "other"}, {"conversation": "mine", "track": "cloud"}):
+        assert codes(**where) == ["permission_denied"] * 2
+
+
+def test_undo_is_no_way_out_of_a_strict_focus(model, tab):
+    tab.send("open", id="pomodoro")
+    assert tab.act("pomodoro", "configure", {"strict": True}) is None
+    model.command("pomodoro", "start").result()
+    assert tab.act("pomodoro", "undo", {"revision": 1}) == "revert_conflict"

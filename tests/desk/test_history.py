@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import plugbay
 from desk_support import Model, Tab, refusal
-from plugbay.desk import rebasing
+from plugbay.desk import rebasing, shelf
 from support import ending
 
 
@@ -94,8 +94,7 @@ def test_unsaved_work_counts_after_a_disconnect_and_elsewhere(desk, tab, note, c
     tab.page.close()
     assert another()[1].write(note, "set", text="gone").value["mode"] == "suggestion"
     clock.now += 121
-    Tab(desk).send("poll")
-    assert desk.probe(note) == "clean"
+    assert desk.probe(note) == "frozen"
 
 
 def test_another_processes_changes_reach_the_page(tab, note, another):
@@ -223,3 +222,38 @@ def test_deleting_a_resource_leaves_no_row(host, model, tab, note):
     count = "SELECT count(*) FROM (SELECT 1 FROM changes UNION SELECT 1 FROM snapshots)"
     assert host._core.home.catalog.query(count) == [(0,)]
     assert ending(model.call("note/read", {"id": note})) == ("failed", "not_found")
+
+
+def test_an_answer_given_during_a_run_still_counts_at_the_next_write(model, tab, clock):
+    bank, question = model.create("qbank"), {"prompt": "Capital?", "answer": "Oslo"}
+    [asked] = model.write(bank, "add", items=[question]).value["entity_ids"]
+    clock.after(1, lambda: tab.act(bank, "draft", {"id": asked, "text": "Os"}))
+    added = model.write(bank, "add", items=[question] * 2).value
+    assert added["read_again"]
+    deleted = model.write(bank, "delete", revision=added["revision"], ids=[asked])
+    assert ending(deleted) == ("failed", "revision_conflict")
+
+
+def test_a_page_hears_of_changes_to_a_resource_that_left_the_cache(
+    model, tab, note, another, monkeypatch
+):
+    monkeypatch.setattr(shelf, "_CACHED", 1)
+    model.create("todo")
+    another()[1].write(note, "append", text="far").result()
+    tab.send("poll")
+    tab.type(note, 0, "mine ")
+    assert model.text(note) == "mine one two three\nfar"
+
+
+def test_the_strip_reverts_only_the_run_that_it_showed(model, tab, note):
+    first, second = (model.write(note, "append", text=text) for text in ("a\n", "b\n"))
+    assert tab.send("revert", id=note, run=first.id) == "not_revertible"
+    assert model.text(note) == "one two three\na\nb\n"
+    assert tab.send("revert", id=note, run=second.id) is None
+    assert model.text(note) == "one two three\na\n"
+
+
+def test_a_resource_with_unsaved_work_in_another_process_is_not_deleted(model, tab, note, another):
+    Tab(another()[0]).state(dirty=[note])
+    assert tab.send("delete", id=note) == "unsaved_work"
+    assert model.text(note) == "one two three\n"

@@ -101,17 +101,20 @@ def test_a_lost_anchor_ends_the_run(model, tab, note, clock):
     assert model.text(note) == ""
 
 
-@pytest.mark.parametrize("resumes", [True, False])
-def test_an_explicit_pause_never_resumes_by_itself(model, tab, clock, resumes):
+@pytest.mark.parametrize(("command", "done"), [("resume", 4), ("stop", 1)])
+def test_an_explicit_pause_neither_resumes_nor_ends_by_itself(model, tab, clock, command, done):
     def pause():
         tab.send("steer", id=tasks, command="pause")
-        clock.after(200, lambda: resumes and tab.send("steer", id=tasks, command="resume"))
+        clock.after(600, decide)
+
+    def decide():
+        tab.send("steer", id=tasks, command=command)
+        tab.send("input", id=tasks)
 
     tasks = model.create("todo")
     clock.after(1, pause)
     receipt = model.write(tasks, "add", items=TASKS)
-    assert clock.now > 10
-    assert (receipt.status, len(receipt.done)) == (("completed", 4) if resumes else ("partial", 1))
+    assert clock.now > 30 and len(receipt.done) == done
 
 
 @pytest.mark.parametrize("way", ["strip", "stop", "cancel", "close", "gate"])

@@ -6,6 +6,7 @@ import math
 import random
 import re
 import threading
+from datetime import UTC, datetime
 
 import pytest
 from playwright.sync_api import expect
@@ -202,6 +203,21 @@ def test_revert_after_a_restart_and_unsaved_typing_through_it(stage):
         stage.bench.desk.revert(first.id)
     stage.bench.desk.revert(second.id)
     stage.agree(note, "axlpha\n")
+
+
+def test_a_reload_of_pruned_text_splits_no_character(stage):
+    note, window = stage.open("note", append={"text": "a😀"})
+    stage.agree(note, "a😀")
+    stage.page.evaluate("line.held = []")
+    for key in ("Control+End", "Backspace", "x"):
+        window.locator(".cm-content").press(key)
+    stage.bench.stop()
+    with plugbay.Host(providers=[plugbay.Desk()], discover=False) as host:
+        Model(host).write(note, "replace", old="😀", new="😁").result()
+        host.journal.prune(datetime.now(UTC))
+    stage.page.evaluate("line.held = null")
+    stage.bench.start_again()
+    eventually(lambda: sorted(stage.model.text(note)) == sorted("a😁x"))
 
 
 def test_two_tabs_and_the_model_lose_nothing_on_a_bad_line(stage):

@@ -57,6 +57,15 @@ def test_only_its_own_page_is_served_and_only_with_the_token(bench, http, socket
             socket(path, token="wrong").recv(20)
 
 
+def test_the_desk_answers_what_is_not_json_and_stays_connected(socket):
+    desk = socket("/desk")
+    halved = {"type": "edit", "id": "a", "seq": 7, "base": 0, "splices": [[0, 0, "\ud83d"]]}
+    for text in ("{", "[" * 100_000, json.dumps(halved)):
+        desk.send(text)
+        assert (answer := json.loads(desk.recv(20)))["error"]["code"] == "invalid_arguments"
+    assert (answer["type"], answer["seq"]) == ("saved", 7)
+
+
 def test_requests_are_checked_and_only_some_of_the_bridge_is_open(ask):
     assert ask("install", path=".")["code"] == "unknown_method"
     assert ask("journal", limit="5")["message"].startswith("/limit: expected integer")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from plugbay.calls import Receipt
+from plugbay.calls import Receipt, Request
 from plugbay.journal.edits import Edit, Resource
 
 Arguments = dict[str, Any]
@@ -74,6 +74,7 @@ class App:
     summary: Callable[[Resource], Arguments] = lambda resource: {}
     start: Callable[[Resource, str], Sequence[Edit]] = lambda resource, title: ()
     check: Callable[[Resource, Resource], None] = lambda before, after: None
+    permit: Callable[[Request], None] = lambda request: None  # Before each app_command.
     observe: Callable[[Receipt], Cue | None] = lambda receipt: None
     single: bool = False  # It has one resource, whose id is its name.
     has_text: bool = False

@@ -38,6 +38,7 @@ def app_command(space: Space, request: Request) -> dict[str, Any]:
     space.settings.check()
     given = request.arguments
     resource_id, name = _resource(space, given), given["action"]
+    space.apps[given["app"]].permit(request)
     with space.lease(resource_id, request.id):
         while True:
             now = space.shelf.current(resource_id)

@@ -47,7 +47,8 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "create": {"app": NAME, "title": TITLE},
     "rename": _ON | {"title": TITLE},
     **dict.fromkeys(("open", "focus", "minimise", "close", "delete"), _ON),
-    "steer": _ON | {"command": {"enum": ["pause", "resume", "stop", "revert", "dismiss"]}},
+    "steer": _ON | {"command": {"enum": ["pause", "resume", "stop", "dismiss"]}},
+    "revert": _ON | {"run": {"type": "string"}},
     "configure": {"settings": closed(**CHOICES)},
 }
 SCHEMAS = {kind: closed({"type": NAME, **fields}) for kind, fields in _FIELDS.items()}

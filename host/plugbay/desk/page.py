@@ -150,6 +150,8 @@ class Page:
 
     def _delete(self, message: Message) -> None:
         with self._space.lease(message["id"], ""), self._space.lock:
+            if self._space.is_unsaved_elsewhere(message["id"]):
+                raise ToolError("it has unsaved edits in another workbench", code="unsaved_work")
             self._close(message)
             self._space.shelf.stored.erase(message["id"])
             self._space.draw()
@@ -161,11 +163,17 @@ class Page:
             lease.paused, lease.stopped = command != "resume", lease.stopped or command == "stop"
             if window and command == "resume":
                 window.last_input = float("-inf")
-        elif window and window.presence and command == "revert":
-            run = key_prefix(window.presence["track"], space.account) + window.presence["run"]
-            ledger.revert(space, resource_id, run)
         elif not lease and command == "dismiss":
             space.show(resource_id, None)
+
+    def _revert(self, message: Message) -> None:
+        """It names the run that the person saw, since another may have come by now."""
+        space, window = self._space, self._space.windows.get(message["id"])
+        if not (shown := window and window.presence) or shown["run"] != message["run"]:
+            hint = "Revert it from its card in the chat, or from the journal."
+            raise ToolError("that run is no longer the last one", code="not_revertible", hint=hint)
+        run = key_prefix(shown["track"], space.account) + shown["run"]
+        ledger.revert(space, message["id"], run)
 
     def _configure(self, message: Message) -> None:
         self._space.configure(message["settings"])

@@ -123,11 +123,14 @@ class Run:
         return at
 
     def _give_way(self, operation: Operation, entities: Sequence[str]) -> bool:
-        """Wait while the person is at work here. Returns whether it had to."""
+        """Wait while the person is at work here. Returns whether it had to.
+
+        After the Pause button, only the call's own time limit runs.
+        """
         tally = self._tally
         clock, since = self._space.clock, None
         while status := self._pause(entities):
-            since = clock.monotonic() if since is None else since
+            since = clock.monotonic() if since is None or status == "paused" else since
             if clock.monotonic() - since >= PATIENCE_S:
                 raise _Halt("person_took_over", f"the person held the window for {PATIENCE_S:g} s")
             self._presence.update(status, tally.applied, operation.label, tally.part)
@@ -183,9 +186,14 @@ class Run:
 
     def _settle(self, status: Status, error: CallError | None) -> Settled:
         write, began = self._write, self._began.revision
-        patch = wording.user_patch(self._space.shelf.stored.since(write.id, began) or ())
+        changes = self._space.shelf.stored.since(write.id, began)
+        patch = wording.user_patch(changes or ())
         # What others did has not been read, so at the next write it must still count.
-        is_alone = patch is None and began == write.revision
+        is_alone = (
+            began == write.revision
+            and changes is not None
+            and all(each.source == "agent" and each.run == write.run for each in changes)
+        )
         revision = self._resource.revision if is_alone else write.revision
         where = {"id": write.id, "revision": revision, "read_again": not is_alone}
         self._show_end(error)

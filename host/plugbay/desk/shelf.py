@@ -50,9 +50,7 @@ class Shelf:
             if not known or changes is None:
                 if not (loaded := self.stored.load(self.label(resource_id).id)):
                     raise _not_found(resource_id, None)
-                if known:
-                    self._on_change(loaded, None)
-                known = loaded
+                self._on_change(known := loaded, None)
             for change in changes or ():
                 self._on_change(known := known.after(change), change)
             self._cache[resource_id] = known

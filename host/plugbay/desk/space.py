@@ -64,12 +64,14 @@ class Space:
     def unsaved(self, resource_id: str, entities: Iterable[str] = ()) -> str | None:
         """It is hot if the keyboard is on one of `entities`, and dirty if there may be edits."""
         with self.lock:
+            self.note_unsaved()
             if any(not v.hot.get(resource_id, set()).isdisjoint(entities) for v in self.viewers):
                 return "hot"
             is_dirty = any(resource_id in viewer.dirty for viewer in self.viewers)
-            return (
-                "dirty" if is_dirty or self._locks.held_elsewhere(self._busy(resource_id)) else None
-            )
+            return "dirty" if is_dirty or self.is_unsaved_elsewhere(resource_id) else None
+
+    def is_unsaved_elsewhere(self, resource_id: str) -> bool:
+        return self._locks.held_elsewhere(self._busy(resource_id))
 
     def is_shown(self, resource_id: str) -> bool:
         window = self.windows.get(resource_id)
@@ -94,7 +96,6 @@ class Space:
         """One writer at a time, across processes too. The person needs none."""
         name = f"lease {self.account}\n{resource_id}"
         with self.lock:
-            self.note_unsaved()
             if resource_id in self.leases or not self._locks.try_exclusive(name):
                 hint = "Wait until it ends, then read it again."
                 message = f"another call is changing {resource_id}"

@@ -1,12 +1,12 @@
 """`Workbench`: the routes, and uvicorn on a thread."""
 
+import json
 import secrets
 import threading
 from functools import partial
 from pathlib import Path
 from typing import Self
 
-import orjson
 import uvicorn
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -74,7 +74,12 @@ class _DeskTab:
         self._page = desk.connect(send)
 
     def receive(self, text: str) -> None:
-        self._page.receive(orjson.loads(text))
+        """orjson refuses half a character, and an edit with one must be answered by its number."""
+        try:
+            message = json.loads(text)
+        except (ValueError, RecursionError):
+            message = None
+        self._page.receive(message)
 
     def close(self) -> None:
         self._page.close()

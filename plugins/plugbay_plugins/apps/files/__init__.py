@@ -5,7 +5,7 @@ import posixpath
 from dataclasses import dataclass
 from pathlib import Path
 
-from plugbay import Action, App, Cue, Edit, FileGrant, Host, Receipt, Resource
+from plugbay import Action, App, Cue, Edit, FileGrant, Host, Receipt, Request, Resource
 from plugbay_abi import ToolError
 from plugbay_plugins.apps.items import FLAG, ID, Item, put_state, shape, state
 from plugbay_plugins.files import browsing, places, replacing, texts
@@ -76,6 +76,14 @@ class _Files:
         place, shared = state(window, "place"), self.host.files.usable(account=window.account)
         return {"folder": place if place.get("handle") in [g.handle for g in shared] else None}
 
+    def permit(self, request: Request) -> None:
+        """The person sees every grant, and a call only those of its own conversation."""
+        payload = request.arguments.get("payload", {})
+        usable = [grant.handle for grant in places.usable(self.host, request)]
+        if "handle" in payload and payload["handle"] not in usable:
+            message = "that handle is no file grant of this conversation"
+            raise ToolError(message, code="permission_denied", hint="files/list shows the grants.")
+
     def _existing(self, window: Resource, given: Item) -> Place:
         if not (place := self._place(window, given)).path.exists():
             raise ToolError(f"there is no {place.name}", code="not_found")
@@ -125,6 +133,7 @@ def app(host: Host) -> App:
             "save": Action(shape(_WHERE | content), files.save),
         },
         summary=files.summary,
+        permit=files.permit,
         observe=_observe,
         single=True,
     )

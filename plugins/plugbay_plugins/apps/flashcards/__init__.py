@@ -76,11 +76,12 @@ def _check(before: Resource, after: Resource) -> None:
     if after.table("memory").keys() - after.items.keys():
         raise ToolError("the person has reviewed one of these cards", code="unsaved_work")
     was, review = state(before, "review"), state(after, "review")
-    if not (was and review):
-        return
-    queue, current = was["queue"], was["queue"][was["position"]]
-    is_kept = review["queue"][: len(queue)] == queue and after.items.keys() >= set(review["queue"])
-    if not is_kept or before.items[current] != after.items[current]:
+    is_kept = after.items.keys() >= set(review.get("queue", ()))
+    if was and review:
+        queue, current = was["queue"], was["queue"][was["position"]]
+        is_kept &= review["queue"][: len(queue)] == queue
+        is_kept &= before.items[current] == after.items.get(current)
+    if not is_kept:
         message = "during a review its cards stay, and the one in hand stays as it is"
         raise ToolError(message, code="review_in_progress", hint="Wait until the review ends.")
 

@@ -46,7 +46,6 @@ def _start(clock: Resource, given: Item) -> list[Edit]:
 def _pause(clock: Resource, given: Item) -> list[Edit]:
     if (timer := _timer(clock))["ends_at"] is None:
         return []
-    _check_lenient(clock, "be paused")
     paused = {"ends_at": None, "left_s": timer["ends_at"] - time.time()}
     return [put_state(clock, "timer", timer | paused)]
 
@@ -65,13 +64,16 @@ def _stop(clock: Resource, given: Item) -> list[Edit]:
 
 
 def _configure(clock: Resource, given: Item) -> list[Edit]:
-    if given.get("strict") is False:
-        _check_lenient(clock, "leave strict mode")
     return [put_state(clock, "options", _options(clock) | given)]
 
 
-def _check_lenient(clock: Resource, what: str) -> None:
-    if _options(clock)["strict"] and _timer(clock)["phase"] == "focus":
+def _check(before: Resource, after: Resource) -> None:
+    was, timer = _timer(before), _timer(after)
+    if not (_options(before)["strict"] and was["phase"] == timer["phase"] == "focus"):
+        return
+    is_pausing = was["left_s"] is None and timer["left_s"] is not None
+    if is_pausing or not _options(after)["strict"]:
+        what = "be paused" if is_pausing else "leave strict mode"
         hint = "Let it run out, or stop it."
         raise ToolError(f"a strict focus cannot {what}", code="strict_mode", hint=hint)
 
@@ -104,5 +106,6 @@ APP = App(
     commands=_COMMANDS,
     requests={"status": _STATUS},
     summary=_summary,
+    check=_check,
     single=True,
 )

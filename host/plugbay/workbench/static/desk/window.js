@@ -148,7 +148,7 @@ export class AppWindow {
   #steer(command) {
     this.#notices.clear();
     this.copy.flush();
-    if (command === "revert") this.#afterSaving("steer", { command });
+    if (command === "revert") this.#afterSaving("revert", { run: this.#strip.presence().run });
     else this.#send("steer", { command });
   }
 

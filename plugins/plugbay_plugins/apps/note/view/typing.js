@@ -74,6 +74,8 @@ export class Typing {
     let [at, tail] = [0, 0];
     while (at < most && old[at] === text[at]) at++;
     while (at + tail < most && old.at(-tail - 1) === text.at(-tail - 1)) tail++;
+    if (/[\ud800-\udbff]/.test(old[at - 1] ?? "")) at--; // Never inside a character.
+    if (tail && /[\udc00-\udfff]/.test(old.at(-tail))) tail--;
     const middle = (whole) => whole.slice(at, whole.length - tail);
     return this.receive([{ at, old: middle(old), new: middle(text) }]);
   }
