@@ -25,7 +25,7 @@ class Bench:
 
     def __init__(self):
         self.problems = []
-        self._context = None
+        self._pages = []
         self.model = plugbay.ScriptedModel()
         self.start()
 
@@ -51,18 +51,14 @@ class Bench:
 
     def start_again(self, **options):
         self.start(urlsplit(self.served.origin).port, **options)
-        for page in self._context.pages[:1] if self._context else ():
+        for page in self._pages[:1]:
             page.evaluate("t => localStorage.setItem('plugbay-token', t)", self.served.token)
 
-    def open(self, view="", **options):
-        """One more tab. The first takes Playwright's options, such as `color_scheme`."""
-        if self._context is None:
-            options = {"viewport": {"width": 1440, "height": 900}} | options
-            browser, loop = _chromium()
-            asyncio._set_running_loop(loop)
-            self._context = browser.new_context(**options)
-            self._context.set_default_timeout(20_000)
-        page = self._context.new_page()
+    def open(self, view=""):
+        """One more tab."""
+        context, loop = _chromium()
+        asyncio._set_running_loop(loop)
+        self._pages.append(page := context.new_page())
         page.on("pageerror", lambda error: self.problems.append(error.stack or str(error)))
         page.on("console", self._hear)
         page.goto(self.served.url)
@@ -71,11 +67,10 @@ class Bench:
         return page
 
     def close(self):
-        if self._context:
-            self._context.close()
-            asyncio._set_running_loop(
-                None
-            )  # Playwright leaves its own, which `asyncio.run` refuses.
+        for page in self._pages:
+            page.close()
+        # Playwright leaves its own, which `asyncio.run` refuses.
+        asyncio._set_running_loop(None)
         self.stop()
 
     def _hear(self, message):
@@ -87,7 +82,10 @@ class Bench:
 
 @functools.cache
 def _chromium():
-    """One for all tests: a fixture that is imported would be made again for each file."""
+    """One for all tests: a fixture that is imported would be made again for each file.
+
+    They share a context too, since each has an origin of its own and the page keeps no cookie.
+    """
     if not (path := next(filter(None, map(shutil.which, _NAMES)), None)):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
     before = set(psutil.Process().children())
@@ -96,7 +94,9 @@ def _chromium():
     atexit.register(playwright.stop)
     atexit.register(asyncio._set_running_loop, asyncio.get_running_loop())
     browser = playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
-    return browser, asyncio.get_running_loop()
+    context = browser.new_context(viewport={"width": 1440, "height": 900})
+    context.set_default_timeout(20_000)
+    return context, asyncio.get_running_loop()
 
 
 def tab_to(page, target):

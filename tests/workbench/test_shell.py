@@ -42,7 +42,9 @@ def test_a_tool_is_found_and_called_and_the_chat_hidden_by_keyboard(host, instal
 def test_nothing_overflows_a_narrow_window(bench, install):
     install("def a_tool_with_a_very_long_name_indeed(n: int) -> None:\n    pass", name="p" * 60)
     bench.host.call(f"{'p' * 60}/a_tool_with_a_very_long_name_indeed", {"n": "x" * 200})
-    page = bench.open(viewport={"width": 360, "height": 700}, color_scheme="dark")
+    page = bench.open()
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme="dark")
     for view, shown in (("packages", ".detail h2"), ("journal", "td"), ("conformance", ".empty")):
         page.get_by_role("link", name=view).click()
         expect(page.locator(f"#{view} {shown}").first).to_be_visible()
