@@ -147,6 +147,8 @@ class Database:
                 connection = self._readers.pop()
             except IndexError:
                 connection = self._connect()
+                # Any commit empties it, so a larger one only keeps a scan's pages in each reader.
+                connection.pragma("cache_size", -256)
             self._lent.add(connection)
             try:
                 yield connection

@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from plugbay_plugins.formats import agent_plugins
 
 _SCHEMA_ID = "https://agent-plugins.org/schemas/1.0.0/mcp.schema.json"
 _TEXT = {"type": "string", "pattern": r"^[^\x00]*$"}
-_STDIO = {
+_STDIO: dict[str, Any] = {
     "type": "object",
     "properties": {
         "command": _TEXT | {"minLength": 1},
@@ -46,6 +47,8 @@ def read(root: Path, notes: list[str]) -> dict[str, Server]:
     if not isinstance(entries, dict) or config.get("$schema", _SCHEMA_ID) != _SCHEMA_ID:
         notes.append(f'{file}: it needs "mcpServers", in the format of {_SCHEMA_ID}')
         return {}
+    if file == "mcp.json" and config.keys() != {"$schema", "mcpServers"}:
+        notes.append(f'{file}: other hosts need it to have "$schema", "mcpServers" and no more')
     servers: dict[str, Server] = {}
     if len(entries) > _MOST_READ:
         notes.append(f"{file}: only its first {_MOST_READ} servers are read")
@@ -56,6 +59,8 @@ def read(root: Path, notes: list[str]) -> dict[str, Server]:
             if (plain := re.sub(r"[^\w-]", "-", name, flags=re.A)[:64] or "server") in servers:
                 raise ValueError(f"another is already called {plain}")
             servers[plain] = _server(entry, root)
+            if file == "mcp.json":
+                notes += [f"{file}: the server {plain} {each}" for each in _departures(entry)]
         except ValueError as error:
             notes.append(f"{file}: the server {name[:64]!r} is not run: {error}")
     return servers
@@ -79,6 +84,16 @@ def _server(entry: Any, root: Path) -> Server:
     elif command.startswith("./") and not os.path.isfile(root / command):
         raise ValueError(f"there is no {command}")
     return Server(command, tuple(args), entry.get("env", {}), cwd, tuple(requirements))
+
+
+def _departures(entry: dict[str, Any]) -> Iterator[str]:
+    """It runs here, but the format tells a host to skip it."""
+    if "type" not in entry:
+        yield 'has no "type": "stdio"'
+    if unknown := sorted(entry.keys() - {"type", *_STDIO["properties"]}):
+        yield f"has unknown keys: {', '.join(map(ascii, unknown))[:200]}"
+    if re.search(r"\$\{|^[^./]*\s", entry["command"]):
+        yield 'has a "command" that is not one program: nothing in it is expanded or split'
 
 
 def _from_uvx(args: list[str]) -> tuple[str, list[str], list[str]]:

@@ -80,6 +80,8 @@ def _departures(fields: _Fields, name: str, description: str, file: Path) -> lis
             notes.append(f"{key} is not a string")
         if key in _LONGEST and len(_text(fields, key)) > _LONGEST[key]:
             notes.append(f"{key} is over {_LONGEST[key]} characters")
+    if "compatibility" in fields and not _text(fields, "compatibility"):
+        notes.append("compatibility is empty")
     if "metadata" in fields and not _maps_strings(fields["metadata"]):
         notes.append("metadata does not map strings to strings")
     if unknown := [key for key in fields if key not in (*_TEXT_FIELDS, "metadata")]:
