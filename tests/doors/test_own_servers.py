@@ -137,6 +137,13 @@ def test_a_server_that_cannot_run_is_a_note_and_keeps_no_other_out(serve):
         assert any(name in note and reason in note for note in package.notes), name
 
 
+def test_what_another_host_would_skip_runs_with_a_note(serve):
+    package = serve({"s": {"command": "python", "args": SMALL["args"], "timeout": 1}})
+    assert package.tools
+    for departure in '"$schema"', 'no "type"', "unknown keys: 'timeout'":
+        assert any(departure in note for note in package.notes), departure
+
+
 def test_a_vendors_layout_with_a_node_server(host, tmp_path, program):
     program("node")
     server = {"command": "node", "args": ["${CLAUDE_PLUGIN_ROOT}/server.js"]}

@@ -13,7 +13,7 @@ import pytest
 
 from plugbay import PlugbayError, SignIn
 from plugbay.cloud.sign_in import check_url
-from support import COMMAND
+from support import COMMAND, FIXTURES
 
 
 def test_a_running_server_sees_what_admin_does(gateway, caller, cli, monkeypatch):
@@ -67,7 +67,10 @@ def test_login_and_logout_move_one_accounts_epoch(gateway, caller, cli, host, ho
     cli("login", gateway.url, stdin="", code=2)
     assert (SignIn.read(host), host.epoch()) == (None, 0)
 
+    host.install(FIXTURES / "pending-view")
+    waiting = host.call("pending-view/review", records=[])
     done = cli("login", gateway.url, stdin=f"{caller.token}\n")
+    assert f"This cancels {waiting.id}" in done.stderr
     assert "--model gateway:puppet:a" in done.stdout
     assert (SignIn.read(host), host.epoch()) == (SignIn(gateway.url, caller.token), 1)
     assert (SignIn.read(host, "other"), host.epoch(account="other")) == (None, 0)

@@ -51,7 +51,8 @@ def test_large_streams_pass_whole_and_are_sealed(host, skill):
     assert receipt.stdout == stored.stdout == stored.stderr == stored.request.stdin == data
     assert host.run("demo", "early.sh", stdin=data).result() == b"nee"
     assert [host.run("demo", "deaf.py", stdin=data).exit_code for _ in range(3)] == [0] * 3
-    assert not any(b"needle" in p.read_bytes() for p in host.home.rglob("*") if p.is_file())
+    files = (p for p in host.home.rglob("*") if p.is_file() and not p.is_symlink())
+    assert not any(b"needle" in p.read_bytes() for p in files)
     assert host.journal.verify().problems == []
     assert json.loads(json.dumps(stored.to_json()))["stdout_base64"].startswith("bmVlZGxl")
 

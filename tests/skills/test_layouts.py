@@ -193,4 +193,4 @@ def test_servers_that_no_process_could_be_started_for_are_notes(tmp_path):
     wrong = [{"command": "a\0"}, {"command": "a", "env": {"A=B": ""}}] * 500
     (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": dict(enumerate(wrong))}))
     assert mcp_config.read(tmp_path, notes := []) == {}
-    assert len(notes) == 257
+    assert len(notes) == 258

@@ -11,6 +11,7 @@ from plugbay.cli.shared import account_option, json_option, open_host
 from plugbay.cloud import enrolment
 from plugbay.cloud.link import PASSING
 from plugbay.cloud.sign_in import SignIn, check_url
+from plugbay.home.home import TRACKS
 
 
 @click.command()
@@ -24,6 +25,7 @@ def login(url: str, account: str, as_json: bool) -> None:
     admission = sign_in.admission()
     if SignIn.read(host := open_host(), account) != sign_in:
         _leave(host, account)
+    _warn_of_waiting(host, account)
     sign_in.keep(host, account)
     if as_json:
         output.json_line({"url": sign_in.url, **admission._asdict()})
@@ -38,8 +40,19 @@ def login(url: str, account: str, as_json: bool) -> None:
 @account_option
 def logout(account: str) -> None:
     """Forget the server's token, and remove this device. Only its operator can revoke the token."""
-    _leave(host := open_host(), account)
-    output.say("Signed out." if SignIn.forget(host, account) else "Not signed in.")
+    if not SignIn.read(host := open_host(), account):
+        return output.say("Not signed in.")
+    _leave(host, account)
+    _warn_of_waiting(host, account)
+    SignIn.forget(host, account)
+    return output.say("Signed out.")
+
+
+def _warn_of_waiting(host: Host, account: str) -> None:
+    """Nothing that was asked for under one identity goes on under another."""
+    for track in TRACKS:
+        for receipt in host.pending(track=track, account=account):
+            output.say(f"This cancels {receipt.id}, which waited: {receipt.tool}", err=True)
 
 
 def _leave(host: Host, account: str) -> None:
