@@ -11,9 +11,9 @@ import time
 class Wire:
     """Each connection goes to one of `ports`. `swallow` cuts the first that sends those bytes."""
 
-    def __init__(self, *ports, one_way_s=0):
+    def __init__(self, *ports, one_way_s=0, tls=None):
         self.ports, self.swallow, self.swallow_reply = list(ports), None, None
-        self._delay_s, self._writers = one_way_s, set()
+        self._delay_s, self._tls, self._writers = one_way_s, tls, set()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
 
@@ -33,7 +33,7 @@ class Wire:
 
     async def _serve(self, started):
         self._loop, self._ending = asyncio.get_running_loop(), asyncio.Event()
-        server = await asyncio.start_server(self._connect, sock=self._listener)
+        server = await asyncio.start_server(self._connect, sock=self._listener, ssl=self._tls)
         started.set()
         await self._ending.wait()
         server.close()
