@@ -4,6 +4,7 @@ tox -e endurance -- [MINUTES]
 """
 
 import collections
+import ctypes
 import random
 import subprocess
 import sys
@@ -92,6 +93,8 @@ def load(jobs, seed, until):
 
 def held(folder):
     """By this process, and each face's."""
+    # This one has every client's threads too, and the C library keeps what each of them has freed.
+    ctypes.CDLL(None).malloc_trim(0)
     here, found = psutil.Process(), collections.Counter()
     for process in here, *here.children():
         words = process.cmdline()
