@@ -103,16 +103,12 @@ class Errands:
         if inputs.digest(frozen) != request["digest"]:
             raise Ended("digest_mismatch", "the request's input does not have its digest")
         if conversation := request["conversation"]:
-            self._host.files._bind(
-                self._scope.account, "cloud", conversation, request.get("uid", "")
-            )
+            uid = request.get("uid", "")
+            self._host.files._bind(self._scope.account, "cloud", conversation, uid)
         try:
-            order = inputs.order(
-                frozen, self._name(frozen, package), request.get("timeout"), self._download
-            )
-            call = orders.admit(
-                self._host, self._scope, order, request["id"], request["conversation"]
-            )
+            name = self._name(frozen, package)
+            order = inputs.order(frozen, name, request.get("timeout"), self._download)
+            call = orders.admit(self._host, self._scope, order, request["id"], conversation)
         except PlugbayError as error:
             if isinstance(error, JournalError | HomeError) or error.code in _NOT_THE_CALL:
                 raise

@@ -38,7 +38,7 @@ class CloudTrack:
         try:
             named = self._run.options.device
             self.device = devices.find(self._store, self._run.account, named) if named else None
-        except PlugbayError:
+        except RequestError:  # It has been removed.
             self.device = None
 
     def emit(self, event: Event) -> None:

@@ -14,7 +14,6 @@ from plugbay.loop.offers import Offers
 from plugbay.loop.run import Run as Loop
 from plugbay.loop.scripted import ScriptedModel
 from plugbay.loop.toolbox import Toolbox
-from plugbay.models import Model
 from plugbay.server import accounts, allowed, devices, runs
 from plugbay.server.devices import Device
 from plugbay.server.schema import OPEN
@@ -99,7 +98,7 @@ class Worker:
         model = self._services.models.get(options.model)
         if not model:
             failure = CallError("unknown_model", f"this server no longer serves {options.model}")
-        model = model or _NO_MODEL
+            model = ScriptedModel()  # A run that only ends asks it nothing.
         organisation = accounts.find(self._store, stretch.run.account).organisation
         items = tuple(allowed.listed(self._store, organisation))
         device = track.device._replace(seen="", stream="") if track.device and not failure else None
@@ -130,6 +129,3 @@ class Worker:
             tx.query(sql, now(), run.account, key)
             ending = {"run": run.id, "status": "failed", "error": failure.code}
             self._store.audit(tx, run.account, "run.ended", **ending)
-
-
-_NO_MODEL: Model = ScriptedModel()
