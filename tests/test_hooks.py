@@ -242,3 +242,24 @@ def test_plugbay_host_under_test(package):
     providers = [provider(plugbay_host_under_test=open_mine)]
     report = conform(package(TOUCH), ["mine"], examples=1, providers=providers)
     assert report.passed and report.hosts == ("plugbay (local)", "mine (cloud)")
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [lambda: [ProviderTool(Tool("a/b", risk="High"), print)], lambda: [Tool("a/b")], lambda: 1],
+)
+def test_a_mistaken_tool_is_refused_and_never_run(open_host, tools):
+    with pytest.raises(plugbay.PlugbayError, match="provider_failed"):
+        open_host(providers=[provider(plugbay_tools=tools)]).call("a/b")
+
+
+def test_a_host_without_its_provider_leaves_a_call_pending(open_host, cli):
+    tool = ProviderTool(Tool("shop/refund", risk="high"), lambda request: "ran")
+    service = open_host(providers=[provider(plugbay_tools=lambda: [tool])])
+    for call_id in "kept", "denied":
+        service.call("shop/refund", account="bob", call_id=call_id)
+    assert "lists 2 of other accounts" in cli("pending").stderr
+    assert "provider_missing" in cli("approve", "kept", "--yes", "--account=bob", code=1).stderr
+    cli("approve", "denied", "--deny", "--account=bob", code=7)
+    assert [each.id for each in service.pending(account=None)] == ["kept"]
+    assert service.answer("kept", {"approved": True}, account="bob").value == "ran"

@@ -1,7 +1,7 @@
 """The hooks through which providers extend a host. Providers are trusted and run unconfined."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -104,6 +104,12 @@ def plugbay_apps(host: "Host") -> "Iterable[App]":
     raise NotImplementedError
 
 
+def flattened(answers: list[Any]) -> Iterator[Any]:
+    """An answer that is no list comes through whole, for the caller to take or refuse."""
+    for answer in answers:
+        yield from answer if isinstance(answer, Iterable) else [answer]
+
+
 def _check_marked(provider: object) -> None:
     """pluggy passes over an unmarked method, and a policy that is passed over allows everything."""
     for name in dir(provider):
@@ -122,6 +128,8 @@ def load_providers(providers: Iterable[object], discover: bool) -> pluggy.Plugin
     manager = pluggy.PluginManager("plugbay")
     manager.add_hookspecs(sys.modules[__name__])
     found = importlib.metadata.entry_points(group="plugbay")
+    if not isinstance(providers, Iterable):
+        raise PlugbayError("invalid_option", "providers must be a list", "Write providers=[it].")
     providers, name = list(providers), ""
     try:
         for entry in sorted(found, key=lambda entry: (entry.name != "builtin", entry.name)):

@@ -19,7 +19,7 @@ from plugbay.errors import PlugbayError
 from plugbay.home import backup, location
 from plugbay.home.home import Home
 from plugbay.home.keys import KeyFile, KeySource
-from plugbay.hooks import load_providers
+from plugbay.hooks import flattened, load_providers
 from plugbay.journal import rows
 from plugbay.journal.journal import Journal
 from plugbay.journal.store import StoreView
@@ -72,7 +72,7 @@ class Host:
                 opened,
                 hooks,
                 sandbox,
-                lambda: itertools.chain(*hooks.plugbay_tools(host=self)),
+                lambda: flattened(hooks.plugbay_tools(host=self)),
                 max_workers,
                 idle_s,
                 require_signature,
@@ -177,11 +177,17 @@ class Host:
         return core.observe(core.flights.run(call))
 
     def pending(
-        self, *, track: str = "local", account: str = "default", conversation: str | None = None
+        self,
+        *,
+        track: str = "local",
+        account: str | None = "default",
+        conversation: str | None = None,
     ) -> list[Receipt]:
-        """The calls that wait for a person, oldest first."""
-        scope = self._core.scope(track, account)
-        waiting = (row.receipt(scope) for row in rows.pending(scope))
+        """The calls that wait for a person, oldest first. With `account=None`, everyone's."""
+        found = rows.pending(
+            self._core.scope(track, "default" if account is None else account), account is None
+        )
+        waiting = (row.receipt(self._core.scope(track, row.account)) for row in found)
         return [each for each in waiting if conversation in (None, each.request.conversation)]
 
     def receipt(

@@ -251,3 +251,10 @@ def test_the_example_provider_installs_as_its_own_distribution(cli, tmp_path, mo
     assert cli("call", "office/workdays", '{"month": "2026-11"}').stdout == "21\n"
     cli("install", FIXTURES / "record-store", "--yes")
     cli("call", "record-store/increment", '{"key": "a"}', "--account", "guest", code=4)
+
+
+def test_a_working_folder_is_checked_where_signatures_are_required(cli, host):
+    host.publishers.require(True)
+    cli("new", "words")
+    assert "0 problems" in cli("check", "words").stderr
+    assert "./words/TOOL" in cli("call", "./words", code=2).stderr

@@ -1,8 +1,10 @@
 """`plugbay new`, `check`, `test` and `conform`."""
 
+import contextlib
 import os
 import shlex
 import sys
+import tempfile
 from collections import Counter
 from itertools import groupby
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import plugbay
 from plugbay.cli import output
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import Exit, json_option, open_host
@@ -42,8 +45,11 @@ def check(folder: Path, as_json: bool) -> None:
     """Find what is wrong with a package or skill, by file and line. Exit 1 if anything is."""
     from plugbay.authoring import checking
 
-    with Activity("Checking"):
-        findings = checking.check(open_host(), folder)
+    with Activity("Checking"), contextlib.ExitStack() as opened:
+        if (host := open_host()).publishers.required:  # A working folder is never signed.
+            spare = opened.enter_context(tempfile.TemporaryDirectory(prefix="plugbay-"))
+            host = opened.enter_context(plugbay.Host(f"{spare}/home", key_file=f"{spare}/key"))
+        findings = checking.check(host, folder)
     if as_json:
         output.json_line([finding._asdict() for finding in findings])
     else:

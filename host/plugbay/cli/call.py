@@ -86,6 +86,11 @@ def _resolve_folder(host: Host, tool: str, activity: Activity) -> str:
     folder, _, name = tool.rpartition("/")
     if "/" not in folder and not tool.startswith((".", "/", "~")):
         return tool
+    if (
+        Path(tool, "plugin.json").expanduser().is_file()
+        and not Path(folder, "plugin.json").is_file()
+    ):
+        raise click.UsageError(f"Name a tool of that folder: {tool.rstrip('/')}/TOOL.")
     return f"{host.develop(folder, on_step=activity.update).ref}/{name}"
 
 

@@ -25,12 +25,17 @@ _id_argument = click.argument("call_id", metavar="ID")
 
 @click.command()
 @click.argument("call_id", metavar="[ID]", required=False)
+@click.option("--all-accounts", is_flag=True, help="Not only one account's.")
 @scope_options
 @json_option
-def pending(call_id: str | None, as_json: bool, **scope: str) -> None:
+def pending(call_id: str | None, all_accounts: bool, as_json: bool, **scope: str) -> None:
     """List the calls that wait for a person, or show one."""
     host = open_host()
-    waiting = [_waiting(host, call_id, scope)] if call_id else host.pending(**scope)
+    whose: dict[str, Any] = {
+        "track": scope["track"],
+        "account": None if all_accounts else scope["account"],
+    }
+    waiting = [_waiting(host, call_id, scope)] if call_id else host.pending(**whose)
     if as_json:
         output.json_line([each.to_json() | {"summary": each.request.summary} for each in waiting])
     elif call_id:
@@ -39,13 +44,16 @@ def pending(call_id: str | None, as_json: bool, **scope: str) -> None:
             asking.show(view)
             output.say(f"Step {waiting[0].step} takes: {output.pretty(view.schema)}")
     elif waiting:
-        rows = [
-            (each.id, each.tool, f"an answer: {each.view.title}" if each.view else "approval")
-            for each in waiting
-        ]
-        output.table(("Call", "Tool", "Waits for"), rows)
+        rows = [(each.id, each.request.account, each.tool, _awaited(each)) for each in waiting]
+        output.table(("Call", "Account", "Tool", "Waits for"), rows)
     else:
-        output.say("No calls are pending.", err=True)
+        others = len(host.pending(track=scope["track"], account=None))
+        more = f" --all-accounts lists {others:,} of other accounts." * bool(others)
+        output.say(f"No calls are pending.{more}", err=True)
+
+
+def _awaited(pending: Receipt) -> str:
+    return f"an answer: {pending.view.title}" if pending.view else "approval"
 
 
 @click.command()
@@ -138,9 +146,13 @@ def stop(conversation: str | None, **scope: str) -> None:
 def _waiting(host: Host, call_id: str, scope: dict[str, str]) -> Receipt:
     receipt = host.receipt(call_id, **scope)
     if receipt is None or receipt.status is not Status.PENDING:
-        state = f"it is {receipt.status}" if receipt else "there is none with that id"
+        state = (
+            f"it is {receipt.status}"
+            if receipt
+            else f"the account {scope['account']} has none with that id"
+        )
         message = f"no call {call_id!r} is waiting on the {scope['track']} track: {state}"
-        raise PlugbayError("not_pending", message, "`plugbay pending` lists them.")
+        raise PlugbayError("not_pending", message, "`plugbay pending --all-accounts` lists them.")
     return receipt
 
 

@@ -17,7 +17,7 @@ from plugbay.cli.shared import Exit
 _RECORDS_SHOWN = 20
 _COLUMNS_SHOWN = 12
 _NAMES_SHOWN = 5
-_OF_AN_ANSWER = "invalid_answer", "stale_answer", "needs_authority"
+_OF_AN_ANSWER = "invalid_answer", "stale_answer", "needs_authority", "provider_missing"
 
 
 def conclude(receipt: Receipt, out: Path | None, overwrite: bool, as_json: bool) -> NoReturn:

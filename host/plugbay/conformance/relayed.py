@@ -83,7 +83,11 @@ def relayed_host(folder: Path, url: str | None = None) -> Methods:
         return Methods(RelayedHost(folder, None))
     if not (token := os.environ.get("PLUGBAY_TOKEN")):
         raise PlugbayError("invalid_option", "server:URL needs a token in PLUGBAY_TOKEN")
-    admission = (sign_in := SignIn(url.rstrip("/"), token)).admission()
+    try:
+        admission = (sign_in := SignIn(url.rstrip("/"), token)).admission()
+    except PlugbayError as error:
+        hint = "Check PLUGBAY_TOKEN." if error.code == "unauthorized" else error.hint
+        raise PlugbayError(error.code, error.message, hint) from None
     with Cloud(sign_in) as cloud:
         if (
             "approver" not in admission.roles

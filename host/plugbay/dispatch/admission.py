@@ -145,6 +145,9 @@ class Admission:
                 message = "a server asked for this call, so only that server can answer it"
                 raise Ended("needs_authority", message, "Use `plugbay cloud`, or cancel it.")
             value = views.checked_answer(pending, answer, step) if waits else {}
+            if value.get("approved") and self._targets.is_elsewhere(pending.request):
+                message = f"{pending.tool} belongs to a provider that this host does not have"
+                raise Ended("provider_missing", message, "Approve it in the program that has it.")
         except Ended as refusal:
             call = self._begin(scope, row.tool[:256] if row else "(answer)", call_id, None, None)
             call.refusal = refusal

@@ -10,13 +10,11 @@ from plugbay.errors import PackageError, PlugbayError
 from plugbay.home.locks import Locks
 from plugbay.packages import scripts, skills
 from plugbay.packages.catalog import Catalog
-from plugbay.packages.model import Package, ProviderTool, Tool
+from plugbay.packages.model import RISKS, Package, ProviderTool, Tool
 from plugbay.packages.shelf import Shelved
 from plugbay.validation import Schema, Validator
 
 PROVIDER = "provider"  # Stands for the package digest in a call to a provider's tool.
-
-_RISKS = ("low", "medium", "high")
 
 
 class Target:
@@ -100,6 +98,9 @@ class Targets:
                     return self._script(package, tool.removeprefix("./"))
         raise Ended("unknown_package", f"the version of {name} that this call named was removed")
 
+    def is_elsewhere(self, request: Request) -> bool:
+        return request.package == PROVIDER and request.tool not in self.provider_tools
+
     def plans(self, name: object) -> bool:
         """Whether admitting a call to it runs a provider's code, which may be slow."""
         provided = self.provider_tools.get(name) if isinstance(name, str) else None
@@ -112,6 +113,9 @@ class Targets:
     def provider_tools(self) -> dict[str, ProviderTool]:
         tools: dict[str, ProviderTool] = {}
         for provided in self._provided():
+            if not isinstance(provided, ProviderTool):
+                message = f"plugbay_tools gave a {type(provided).__name__}"
+                raise PlugbayError("provider_failed", message, "Return a list of ProviderTool.")
             name = provided.tool.name
             if name in tools or name.count("/") != 1 or "@" in name:
                 message = f"the provider tool {name!r} is offered twice, or is not provider/tool"
@@ -158,7 +162,7 @@ class Targets:
 
     def _script(self, package: Package, path: str) -> Target:
         # It could import or start any tool of its package, so it is as risky as the riskiest.
-        risk = max((tool.risk for tool in package.tools.values()), key=_RISKS.index, default="low")
+        risk = max((tool.risk for tool in package.tools.values()), key=RISKS.index, default="low")
         name = path if "/" in path else f"./{path}"  # No declared tool has a slash in its name.
         return self._target(package, Tool(name, script=path, risk=risk))
 

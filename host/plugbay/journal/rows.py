@@ -324,10 +324,10 @@ def find_in(scope: Scope, call_id: str, conversation: str | None) -> Row | None:
     return row
 
 
-def pending(scope: Scope) -> list[Row]:
-    sql = f"SELECT {COLUMNS} FROM calls WHERE {UNCOMMON} AND status = 'pending' AND account = ?"
-    sql += " ORDER BY seq"
-    return [Row(*values) for values in scope.database.query(sql, scope.account)]
+def pending(scope: Scope, of_every_account: bool = False) -> list[Row]:
+    sql = f"""SELECT {COLUMNS} FROM calls WHERE {UNCOMMON} AND status = 'pending'
+        AND (account = ? OR ?) ORDER BY seq"""
+    return [Row(*values) for values in scope.database.query(sql, scope.account, of_every_account)]
 
 
 def pending_ids(scope: Scope) -> set[str]:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from plugbay.calls import Plan, Request
+from plugbay.errors import PlugbayError
 from plugbay.packages.permissions import Permissions
 from plugbay.validation import Schema
 
@@ -19,6 +20,7 @@ class Limits:
     processes: int = 256
 
 
+RISKS = "low", "medium", "high"
 LIMIT_CAPS = Limits(timeout_s=3600, memory_mb=16384, disk_mb=65536, processes=2048)
 SCRIPT_INPUT = {
     "type": "object",
@@ -45,6 +47,11 @@ class Tool:
     script: str = ""  # Instead of an entry: a path in the package, or "FOLDER/-m MODULE".
     folder: str = "."  # Where its entry is counted from.
     server: str = ""  # The MCP server that has it, under the name in `entry`.
+
+    def __post_init__(self) -> None:
+        if self.risk not in RISKS:  # Or a misspelt "high" would run with no approval.
+            message = f"the risk of {self.name} is {self.risk!r:.40}"
+            raise PlugbayError("provider_failed", message, f"Use {', '.join(RISKS)}.")
 
     @property
     def place(self) -> str:

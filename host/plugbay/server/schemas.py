@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 
 from plugbay.calls import Status
+from plugbay.packages.model import RISKS
 from plugbay.server.refusals import RequestError
 from plugbay.validation import Validator
 from plugbay.validation.shapes import COUNT, FLAG, INTEGER, TEXT, array, closed, growing, or_null
@@ -180,7 +181,12 @@ SCHEMAS: dict[str, Any] = {
             "tools": _OBJECT
             | {
                 "additionalProperties": closed(
-                    {"description": TEXT, "risk": TEXT, "input": _SCHEMA, "records": _SCHEMA}
+                    {
+                        "description": TEXT,
+                        "risk": {"enum": [*RISKS]},
+                        "input": _SCHEMA,
+                        "records": _SCHEMA,
+                    }
                 )
             },
             "skills": array(closed(dict.fromkeys(("name", "ref", "description", "package"), TEXT))),

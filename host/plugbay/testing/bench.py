@@ -28,6 +28,7 @@ class Bench:
         **options: Any,
     ) -> Receipt:
         """`answers` go to its views in turn; with none left it stays pending. See `Host.call`."""
+        tool = tool.removeprefix(f"{self.package.name}/")
         receipt = self.host.call(f"{self.package.ref}/{tool}", arguments, **self._scope, **options)
         return self._settle(receipt, approve, answers)
 
