@@ -5,6 +5,8 @@ tox -e endurance -- [MINUTES]
 
 import collections
 import ctypes
+import gc
+import math
 import random
 import subprocess
 import sys
@@ -91,10 +93,18 @@ def load(jobs, seed, until):
     return count
 
 
+def heap_mb():
+    class Counts(ctypes.Structure):
+        _fields_ = [("each", ctypes.c_size_t * 10)]
+
+    gc.collect()
+    (mallinfo := ctypes.CDLL(None).mallinfo2).restype = Counts
+    counts = mallinfo().each
+    return round((counts[4] + counts[7]) / 1e6)  # hblkhd and uordblks
+
+
 def held(folder):
     """By this process, and each face's."""
-    # This one has every client's threads too, and the C library keeps what each of them has freed.
-    ctypes.CDLL(None).malloc_trim(0)
     here, found = psutil.Process(), collections.Counter()
     for process in here, *here.children():
         words = process.cmdline()
@@ -105,6 +115,10 @@ def held(folder):
             found[name, "MB"] = round(process.memory_full_info().uss / 1e6)
             found[name, "descriptors"] = process.num_fds()
             found[name, "threads"] = process.num_threads()
+    # This one has every client's threads too, and glibc keeps what each of them has freed.
+    found["host", "MB with freed memory"] = found.pop(("host", "MB"))
+    found["host's heap in use", "MB"] = heap_mb()
+    found["host", "thousand Python objects"] = sys.getallocatedblocks() // 1000
     found["all", "processes"] = len(here.children(recursive=True))
     sizes = subprocess.check_output(["du", "-sk", folder / "home", folder / "server"], text=True)
     found["disk", "KB"] = sum(int(line.split()[0]) for line in sizes.splitlines())
@@ -116,6 +130,8 @@ def leaks(samples, done):
     early, late = samples[SETTLING : SETTLING + 3], samples[-3:]
     slack = {
         "MB": 10,
+        "MB with freed memory": math.inf,
+        "thousand Python objects": 20,
         "descriptors": 4,
         "threads": 4,
         "processes": 0,
