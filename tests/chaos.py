@@ -135,8 +135,15 @@ class Tenant:
         return ending or "not run after an interruption"
 
 
-def disturb(chance, servers, devices, wire, postgres, done, blows, gap_s):
-    while not done.wait(chance.uniform(0, 2 * gap_s)):
+def disturb(chance, servers, devices, wire, postgres, done, blows, going):
+    """A blow after every few runs that end, however fast the machine is."""
+    due = 0
+    while not done.wait(chance.uniform(0.05, 0.3)):
+        for process in (*servers, *devices):
+            process.revive()
+        if (ended := sum(each.done() for each in [*going.values()])) < due:
+            continue
+        due = ended + chance.randint(1, 5)
         kinds = ["server", "device", "cut"] * 4 + ["database"]
         blows[blow := kinds[blows.total()] if blows.total() < 3 else chance.choice(kinds)] += 1
         if blow == "cut":
@@ -146,8 +153,6 @@ def disturb(chance, servers, devices, wire, postgres, done, blows, gap_s):
             postgres.start()
         else:
             chance.choice(servers if blow == "server" else devices).kill()
-        for process in (*servers, *devices):
-            process.revive()
 
 
 def free_port():
@@ -155,7 +160,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def chaos(folder, postgres, runs, seed, gap_s=0.7):
+def chaos(folder, postgres, runs, seed):
     """How the calls ended, and how many blows of each kind there were."""
     database, ports = postgres.new_database(), [free_port(), free_port()]
     env = playbook.installed_in(folder / "model") | {"PLUGBAY_KEY_FILE": str(folder / "key")}
@@ -180,10 +185,10 @@ def chaos(folder, postgres, runs, seed, gap_s=0.7):
             stack.enter_context(tenants[-1].cloud)
         done, blows, devices = threading.Event(), collections.Counter(), [t.device for t in tenants]
         stack.callback((threads := ThreadPoolExecutor(17)).shutdown, False, cancel_futures=True)
-        given = random.Random(seed), servers, devices, wire, postgres, done, blows, gap_s
+        given = random.Random(seed), servers, devices, wire, postgres, done, blows, (going := {})
         disturbing = threads.submit(disturb, *given)
         stack.callback(done.set)
-        going = {
+        going |= {
             f"run-{n}": threads.submit(tenants[n % 2].converse, f"run-{n}") for n in range(runs)
         }
         left = set(going.values())
