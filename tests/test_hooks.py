@@ -83,6 +83,7 @@ def test_plugbay_apps(open_host, tmp_path):
     mine = provider(plugbay_apps=lambda: [plugbay.App("bin", "Bin", "bin", tmp_path, size)])
     assert not {"bin/read", "note/read"} & open_host(providers=[mine]).tools().keys()
     desk = plugbay.Desk()
+    (tmp_path / "view.js").touch()
     host = open_host(providers=[mine, desk])
     assert host.call("bin/create", {"title": "Mine"}).value["n"] == 0
     assert desk.assets()["apps/bin"] == tmp_path and "note/read" in host.tools()

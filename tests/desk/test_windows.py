@@ -7,13 +7,15 @@ import random
 import re
 import threading
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 import plugbay
 from browser import Bench
-from desk_support import Model
+from desk_support import Model, Tab
+from plugbay.workbench import Workbench
 from support import ending, eventually
 
 WORDS = " ".join(f"word{n}" for n in range(40))
@@ -374,3 +376,118 @@ def test_the_timer_and_files_by_keyboard(stage, tmp_path):
     assert file.read_text() == "theirs"
     button(page, "Save over it").press("Enter")
     eventually(lambda: file.read_text() == "mine one")
+
+
+def is_typing(stage, id):
+    eventually(lambda: stage.bench.desk._space("default").is_typed_in(id))
+
+
+def test_a_command_leaves_the_field_that_is_being_typed_in(stage):
+    questions = [{"prompt": each, "answer": "Oslo"} for each in "ab"]
+    bank, window = stage.open("qbank", add={"items": questions})
+    button(window, "Practise").click()
+    window.get_by_label("Your answer").press_sequentially("Os")
+    is_typing(stage, bank)
+    other = stage.model.column(bank, "id")[1]
+    refused = stage.model.command("qbank", "focusQuestion", bank, question=other)
+    assert "the person is typing" in refused.error.message
+    keys(stage.page, "'lo'", "Enter")
+    expect(window.locator(".question-verdict")).to_contain_text("Right.")
+
+    button(stage.page, "Pomodoro").click()
+    stage.page.get_by_label("Task").press_sequentially("Wri")
+    is_typing(stage, "pomodoro")
+    assert ending(stage.model.command("pomodoro", "start")) == ("failed", "unsaved_work")
+    stage.model.command("pomodoro", "stop").result()
+
+
+def test_a_review_beside_a_half_written_card_shows_no_answer(stage):
+    deck, window = stage.open("flashcards", add={"items": [{"front": "uno", "back": "one"}]})
+    window.get_by_placeholder("Front").fill("do")
+    is_typing(stage, deck)
+    stage.page.get_by_label("Message").focus()
+    eventually(lambda: stage.model.command("flashcards", "startReview", deck).error is None)
+    expect(window.locator(".card-front")).to_have_text("uno")
+    expect(window.locator("li")).to_be_hidden()
+    expect(window.get_by_placeholder("Front")).to_be_visible()
+
+
+def test_a_row_that_another_tab_saved_is_replaced_only_on_a_second_enter(stage):
+    tasks, window = stage.open("todo", add={"items": [{"text": "a"}]})
+    window.locator("li textarea").fill("mine")
+    edit = {"id": stage.model.column(tasks, "id")[0], "text": "theirs"}
+    Tab(stage.bench.desk).act(tasks, "edit", edit)
+    keys(stage.page, "Enter")
+    expect(window.locator(".dk-notice")).to_contain_text('Another tab saved "theirs"')
+    assert stage.model.column(tasks, "text") == ["theirs"]
+    keys(stage.page, "Enter")
+    expect(window.locator(".dk-notice")).to_be_hidden()
+    assert stage.model.column(tasks, "text") == ["mine"]
+
+
+def test_a_refused_rename_waits_for_the_editor_of_another_node(stage):
+    tree, window = launch(stage, "Mind maps", "mindmap")
+    keys(stage.page, "Enter", "'mine'")
+    Tab(stage.bench.desk).act(tree, "update_node", {"id": "root", "text": "theirs"})
+    with stage.bench.desk._space("default").lock:
+        keys(stage.page, "Enter", "a")
+    expect(window.locator(".dk-notice")).to_be_visible()
+    keys(stage.page, "Escape")
+    expect(window.get_by_label("Node text")).to_have_value("mine")
+    keys(stage.page, "Enter")
+    eventually(lambda: stage.model.column(tree, "text") == ["mine"])
+
+
+def test_a_chat_card_follows_its_suggestion(stage):
+    tasks, window = stage.open("todo", add={"items": [{"text": "a"}]})
+    window.get_by_label("New task").fill("half")
+    eventually(lambda: stage.bench.desk.probe(tasks) == "dirty")
+    given = {"id": tasks, "revision": 1, "ids": stage.model.column(tasks, "id")}
+    stage.bench.script(("todo/delete", given), "Done.")
+    chat = stage.page.locator("#chat")
+    chat.locator("textarea").fill("Delete")
+    button(chat, "Send").click()
+    expect(chat.locator(".badge")).to_have_text("suggestion waits")
+    expect(button(chat, "Revert")).to_be_hidden()
+    button(chat, "Review it").click()
+    expect(button(window, "Accept")).to_be_focused()
+    keys(stage.page, "Enter")
+    expect(chat.locator(".badge")).to_have_text("suggestion accepted")
+    expect(button(chat, "Revert")).to_be_visible()
+
+
+def test_reveal_shows_the_file_or_says_why_not(stage, tmp_path):
+    (folder := tmp_path / "granted").mkdir()
+    (folder / "a.csv").write_bytes(b"a,b\n1,2\r\n3,4\n")
+    where = {"handle": stage.bench.host.files.allow(folder, always=True, writable=True).handle}
+    button(stage.page, "Files").click()
+    (row := stage.page.locator('[data-path="a.csv"] button')).click()
+    expect(stage.page.locator(".files-text")).to_be_focused()
+    keys(stage.page, "Control+End", "'5,6'")
+    stage.page.get_by_label("Message").focus()
+    reveal = functools.partial(stage.model.command, "files", "reveal", path="a.csv", **where)
+    eventually(lambda: stage.bench.desk.probe("files") == "dirty")
+    assert ending(reveal()) == ("failed", "unsaved_work")
+    button(stage.page, "Save").click()
+    eventually(lambda: reveal().error is None)
+    expect(row).to_be_visible()
+    assert (folder / "a.csv").read_bytes() == b"a,b\n1,2\r\n3,4\n5,6"
+
+
+def test_the_app_in_the_docs_is_shown(stage, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/apps.md").read_text()
+    program = page.split("```python\n")[-1].partition("desk = ")[0]
+    monkeypatch.chdir(tmp_path)
+    exec(program, defined := {"plugbay": plugbay})
+    desk = plugbay.Desk()
+    with plugbay.Host(providers=[defined["Pins"](), desk], discover=False) as host:
+        with pytest.raises(plugbay.PlugbayError, match=re.escape(f"{tmp_path}/view/view.js")):
+            Workbench(host, desk)
+        Path("view").mkdir()
+        for name, text in re.findall(r"```\w+ title=(\S+)\n(.*?)```", page, re.S):
+            Path(name).write_text(text)
+        with Workbench(host, desk) as served:
+            stage.page.goto(served.url)
+            _, window = launch(stage, "Pins", "pins")
+            keys(stage.page, "'Ship it'", "Enter")
+            expect(window.locator("li")).to_have_text("Ship it")

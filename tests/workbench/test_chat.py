@@ -172,6 +172,7 @@ def test_a_cloud_chat_goes_on_when_an_approver_answers_elsewhere(bench, host, in
     page.get_by_label("Chat track").select_option("cloud")
     page.get_by_label("Conversations").select_option(chat.id)
     expect(page.locator("#chat").get_by_role("button", name="Approve")).to_be_visible()
+    expect(page.get_by_role("button", name="Continue")).to_be_hidden()
     with plugbay.Cloud(host) as cloud:
         cloud.post_answer(pending.id, {"approved": True}, None)
     expect(said(page)).to_have_text(["Send it", "Sent."])

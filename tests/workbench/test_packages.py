@@ -138,6 +138,8 @@ def test_a_skills_script_runs_and_its_output_comes_as_it_is_written(bench, host,
     expect(page.get_by_text("['two words'] é content")).to_be_visible()
     eventually(lambda: marker(host, "waits")).unlink()
     expect(page.get_by_text("exit code 3")).to_be_visible()
+    page.get_by_role("link", name="Journal").click()
+    expect(page.locator(".calls .badge")).to_have_text("exit code 3")
 
 
 def test_grants_secrets_and_folders_are_given_and_taken_back(bench, host, tmp_path):

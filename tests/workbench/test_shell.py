@@ -50,3 +50,34 @@ def test_nothing_overflows_a_narrow_window(bench, install):
         expect(page.locator(f"#{view} {shown}").first).to_be_visible()
         boxes = page.locator(f"html, #{view}, #{view} :is(.detail, .calls), #chat")
         assert not any(boxes.evaluate_all("all => all.map(e => e.scrollWidth > e.clientWidth)"))
+
+
+def test_a_wrong_link_does_not_replace_the_token(bench, page):
+    expect(page.get_by_text("Ask the model")).to_be_visible()
+    page.goto("about:blank")
+    page.goto(f"{bench.served.origin}/#token=wrong")
+    expect(page.get_by_text("Ask the model")).to_be_visible()
+    assert page.evaluate("localStorage.getItem('plugbay-token')") == bench.served.token
+
+
+def test_unsaved_text_is_saved_after_a_restart_on_the_port_that_the_tab_names(bench):
+    page, before = bench.open(), bench.served
+    expect(page.locator(".dk-welcome")).to_be_visible()
+    note = bench.host.call("note/create", {"title": "Plan"}).value["id"]
+    page.locator(".cm-content").click()
+    bench.stop()
+    page.keyboard.type("mine")
+    port = int(before.origin.rpartition(":")[2])
+    expect(page.locator("#connection")).to_contain_text(f"--port {port}")
+    bench.start(port)
+    assert bench.served.origin == before.origin and bench.served.token != before.token
+    bench.open()
+    expect(page.locator(".dk-saved")).to_have_text("Saved")
+    assert bench.host.call("note/read", {"id": note}).value["text"] == "mine"
+
+
+def test_a_package_is_listed_once_it_is_installed(bench, install):
+    page = bench.open("packages")
+    expect(page.get_by_text("None yet")).to_be_visible()
+    install("def first() -> None:\n    pass")
+    expect(page.get_by_text("None yet")).to_be_hidden()

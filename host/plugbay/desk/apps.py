@@ -6,7 +6,7 @@ They refuse by raising `plugbay_abi.ToolError`.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from plugbay.calls import Receipt, Request
 from plugbay.journal.edits import Edit, Resource
@@ -52,10 +52,14 @@ class Cue:
 
 @dataclass(frozen=True)
 class Action:
-    """Something asked of a resource, with the schema of its arguments."""
+    """Something asked of a resource, with the schema of its arguments.
+
+    As a command it is refused while the person does what `yields_to` names in that window.
+    """
 
     input: dict[str, Any]
     run: Callable[[Resource, Arguments], Any]
+    yields_to: Literal["typing", "unsaved_work", "nothing"] = "typing"
 
 
 @dataclass(frozen=True)

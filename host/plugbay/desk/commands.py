@@ -44,6 +44,7 @@ def app_command(space: Space, request: Request) -> dict[str, Any]:
             now = space.shelf.current(resource_id)
             app = space.apps[now.app]
             results = person.run_action(app.commands, name, now, given.get("payload", {}))
+            _give_way(space, resource_id, name, app.commands[name])
             edits = tuple(r for r in results if not isinstance(r, Cue) and r.old != r.new)
             space.open(resource_id, focus=space.settings.follows)
             change = Change("agent", name, edits, request.key, begins=True)
@@ -67,6 +68,17 @@ def close_window(space: Space, request: Request) -> dict[str, Any]:
 
 def describe(app: App) -> str:
     return f"{app.name}: {', '.join(_signature(*each) for each in app.commands.items())}"
+
+
+def _give_way(space: Space, resource_id: str, name: str, command: Action) -> None:
+    if command.yields_to != "nothing" and space.is_typed_in(resource_id):
+        why = "is typing"
+    elif command.yields_to == "unsaved_work" and space.unsaved(resource_id):
+        why = "has unsaved edits"
+    else:
+        return
+    message = f"{name} was not done, since the person {why} in that window"
+    raise ToolError(message, code="unsaved_work", hint="Try again once they have finished.")
 
 
 def _signature(name: str, action: Action) -> str:

@@ -65,6 +65,11 @@ class Desk:
     def assets(self) -> dict[str, Path]:
         """The folders and files that a page needs, by their place under /static/."""
         self._open_host()
+        for app in self._apps.values():
+            if not (view := app.folder.absolute() / "view.js").is_file():
+                message = f"the app {app.name!r} has no view: there is no {view}"
+                hint = "Give its App the folder that holds view.js."
+                raise PlugbayError("provider_failed", message, hint)
         assets = {f"apps/{app.name}": app.folder for app in self._apps.values()}
         for app in self._apps.values():
             assets |= {f"lib/{name}": path for name, path in app.libraries.items()}
@@ -86,6 +91,13 @@ class Desk:
             return False
         own = self._space(receipt.request.account).shelf.stored.of_run(receipt.request.key)
         return receipt.status != Status.RUNNING and ledger.is_revertible(own)
+
+    def suggestion(self, receipt: Receipt) -> str | None:
+        """If the call made a suggestion: `waiting`, `accepted` or `dismissed`."""
+        if receipt.tool.partition("/")[0] not in self._apps:
+            return None
+        stored = self._space(receipt.request.account).shelf.stored
+        return ledger.suggestion_state(stored.of_run(receipt.request.key))
 
     def revert(
         self,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from plugbay.desk import rebasing
 from plugbay.desk.shelf import Shelf
 from plugbay.desk.space import Space
-from plugbay.desk.wording import SUGGESTIONS
+from plugbay.desk.wording import SUGGESTIONS, for_the_person
 from plugbay.journal.edits import Change, Edit, Put, Resource, edit_from_json
 from plugbay_abi import ToolError
 
@@ -14,7 +14,7 @@ def is_revertible(own: Sequence[Change]) -> bool:
     """Whether a run's changes are all there, and something is left of them."""
     if not own or not own[0].begins or own[-1].reverts:
         return False
-    return own[-1].action != "dismiss" or any(map(_is_content, rebasing.edits_of(own)))
+    return own[-1].action != "dismiss" or has_content(own)
 
 
 def revert(space: Space, resource_id: str, run: str) -> Resource:
@@ -34,7 +34,9 @@ def revert(space: Space, resource_id: str, run: str) -> Resource:
             waiting = (name for name, each in now.table(SUGGESTIONS).items() if each["run"] == run)
             edits += [now.put(name, None, SUGGESTIONS) for name in waiting]
             if saved := shelf.save(now, Change("user", "revert", tuple(edits), run, True)):
-                show_outcome(space, resource_id, run, "reverted")
+                show_outcome(
+                    space, resource_id, run, "reverted" if has_content(own) else "dismissed"
+                )
                 return saved
 
 
@@ -44,6 +46,26 @@ def show_outcome(space: Space, resource_id: str, run: str, status: str) -> None:
     if window and window.presence and run.split(":", 2)[-1] == window.presence["run"]:
         revertible = is_revertible(space.shelf.stored.of_run(run))
         space.show(resource_id, window.presence | {"status": status, "revertible": revertible})
+
+
+def suggestion_state(own: Sequence[Change]) -> str | None:
+    """What has become of the suggestion that a run made, if it made one."""
+    for change in reversed(own):
+        for edit in change.edits:
+            if isinstance(edit, Put) and edit.table == SUGGESTIONS:
+                decided = "accepted" if change.action == "accept" else "dismissed"
+                return "waiting" if edit.new else decided
+    return None
+
+
+def has_content(own: Sequence[Change]) -> bool:
+    return any(map(_is_content, rebasing.edits_of(own)))
+
+
+def _why(problem: rebasing.Conflict | ToolError, now: Resource) -> str:
+    if isinstance(problem, ToolError):
+        return problem.message
+    return f"{for_the_person(problem, now)} has changed since"
 
 
 def _is_content(edit: Edit) -> bool:
@@ -66,7 +88,7 @@ def undoing(shelf: Shelf, now: Resource, revisions: Sequence[int]) -> list[Edit]
         edits = rebasing.undo(history, now)
         shelf.check(now, now.edited(edits), Change("user", "", tuple(edits)))
     except (rebasing.Conflict, ToolError) as problem:
-        why = problem.message if isinstance(problem, ToolError) else f"{problem} has changed since"
+        why = _why(problem, now)
         hint = "Nothing was taken back, so that the later edit stays."
         raise ToolError(why, code="revert_conflict", hint=hint) from None
     return edits
@@ -83,7 +105,7 @@ def accepting(shelf: Shelf, now: Resource, name: str) -> tuple[list[Edit], str]:
         edits = rebasing.rebased(list(map(edit_from_json, suggestion["edits"])), since, now)
         shelf.check(now, now.edited(edits), Change("user", "", tuple(edits)))
     except (rebasing.Conflict, ToolError) as problem:
-        why = problem.message if isinstance(problem, ToolError) else f"{problem} has changed"
+        why = _why(problem, now)
         hint = "Dismiss the suggestion, and ask for a new one."
         raise ToolError(f"it is out of date: {why}", code="revision_conflict", hint=hint) from None
     return [*edits, now.put(name, None, SUGGESTIONS)], suggestion["run"]

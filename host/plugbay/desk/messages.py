@@ -52,4 +52,5 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "configure": {"settings": closed(**CHOICES)},
 }
 SCHEMAS = {kind: closed({"type": NAME, **fields}) for kind, fields in _FIELDS.items()}
+SCHEMAS["state"]["properties"]["typing"] = NAME
 KIND = {"type": "object", "required": ["type"], "properties": {"type": {"enum": list(SCHEMAS)}}}

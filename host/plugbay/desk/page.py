@@ -46,6 +46,7 @@ class Page:
         viewer = self._viewer
         with self._space.lock, contextlib.suppress(OSError, ValueError):  # The host may be closed.
             viewer.gone_at, viewer.visible, viewer.hot = self._space.clock.monotonic(), False, {}
+            viewer.typing = None
             self._space.note_unsaved()
 
     def _hello(self, message: Message) -> None:
@@ -92,7 +93,7 @@ class Page:
         viewer = self._viewer
         with self._space.lock:
             viewer.visible, viewer.reduced_motion = message["visible"], message["reduced_motion"]
-            viewer.dirty = set(message["dirty"])
+            viewer.dirty, viewer.typing = set(message["dirty"]), message.get("typing")
             viewer.hot = {name: set(entities) for name, entities in message["hot"].items()}
             self._space.note_unsaved()
 

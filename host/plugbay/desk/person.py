@@ -1,7 +1,8 @@
 """The person's edits. They need no lease, and are saved once however often they are sent."""
 
 import functools
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -11,7 +12,7 @@ from plugbay.desk.apps import Action, Cue
 from plugbay.desk.shelf import Shelf
 from plugbay.desk.space import Space
 from plugbay.desk.windows import Message, Viewer
-from plugbay.desk.wording import SUGGESTIONS
+from plugbay.desk.wording import SUGGESTIONS, quoted
 from plugbay.journal.edits import Change, Edit, Put, Resource, Splice
 from plugbay.validation import Validator
 from plugbay.validation.shapes import closed
@@ -48,6 +49,8 @@ def act(space: Space, viewer: Viewer, message: Message) -> Message:
         edits = tuple(
             each for each in results if not isinstance(each, Cue) and each.old != each.new
         )
+        if message["action"] not in ("accept", "dismiss", "undo"):
+            _check_other_tabs(space.shelf, now, viewer, int(message["base"]), edits)
         change = Change("user", message["action"], edits, run, page=viewer.id, seq=message["seq"])
         if space.shelf.save(now, change):
             if run:
@@ -95,6 +98,29 @@ def _results(
         if error.code != "not_found" or not (back := _removed(shelf, now, viewer, message)):
             raise
     return [*back, *run_action(actions, name, now.edited(back), arguments)], None
+
+
+def _check_other_tabs(
+    shelf: Shelf, now: Resource, viewer: Viewer, base: int, edits: Sequence[Edit]
+) -> None:
+    """The person wins over a model, but not unawares over what they typed in another tab."""
+    puts = [e for e in edits if isinstance(e, Put) and e.table == "items" and e.old and e.new]
+    if not puts or base >= now.revision:
+        return
+    others = (c for c in shelf.since(now, base) or () if c.page and c.page != viewer.id)
+    theirs = [edit for edit in rebasing.edits_of(others) if isinstance(edit, Put)]
+    for put, other in itertools.product(puts, theirs):
+        if (put.table, put.id) != (other.table, other.id):
+            continue
+        for name in rebasing.fields_of(put) & rebasing.fields_of(other):
+            if name != "parent" and isinstance(saved := now.items[put.id].get(name), str | list):
+                message = f"another tab saved {quoted(_words(saved), 200)} here meanwhile"
+                hint = "Press Enter in your text to replace that, or Escape to keep it."
+                raise ToolError(message, code="edit_conflict", hint=hint)
+
+
+def _words(value: str | list[Any]) -> str:
+    return value if isinstance(value, str) else "; ".join(map(str, value))
 
 
 def _undoing(shelf: Shelf, now: Resource, viewer: Viewer, revision: int) -> list[Edit]:

@@ -13,6 +13,12 @@ class Conflict(Exception):
     """Its text names what a later edit changed."""
 
 
+class ItemConflict(Conflict):
+    def __init__(self, put: Put) -> None:
+        super().__init__(f"the item {put.id}")
+        self.put = put
+
+
 def edits_of(changes: Iterable[Change]) -> list[Edit]:
     return [edit for change in changes for edit in change.edits]
 
@@ -90,8 +96,8 @@ def _check_put(put: Put, history: History) -> None:
     if put.old is None or put.table == "state":
         return
     for other in (edit for edit, is_own in history if not is_own and isinstance(edit, Put)):
-        if (other.table, other.id) == (put.table, put.id) and _fields(put) & _fields(other):
-            raise Conflict(f"the item {put.id}")
+        if (other.table, other.id) == (put.table, put.id) and fields_of(put) & fields_of(other):
+            raise ItemConflict(put)
 
 
 def _check_splice(splice: Splice, history: History) -> None:
@@ -120,17 +126,17 @@ def _undo_splice(own: Splice, later: list[Splice], now: Resource) -> tuple[Splic
 
 
 def _undo_put(own: Put, now: Resource) -> Put:
-    current, fields = now.table(own.table).get(own.id), _fields(own)
+    current, fields = now.table(own.table).get(own.id), fields_of(own)
     if current == own.new:
         return own.inverse()
     if own.old and own.new and current and not fields & _differing(current, own.new):
         kept = {name: value for name, value in current.items() if name not in fields}
         restored = {name: value for name, value in own.old.items() if name in fields}
         return now.put(own.id, kept | restored, own.table)
-    raise Conflict(f"the item {own.id}")
+    raise ItemConflict(own)
 
 
-def _fields(put: Put) -> set[str]:
+def fields_of(put: Put) -> set[str]:
     return _differing(put.old or {}, put.new or {})
 
 

@@ -70,6 +70,12 @@ class Space:
             is_dirty = any(resource_id in viewer.dirty for viewer in self.viewers)
             return "dirty" if is_dirty or self.is_unsaved_elsewhere(resource_id) else None
 
+    def is_typed_in(self, resource_id: str) -> bool:
+        """Another process does not say whether it is typing or unsaved work, so both count."""
+        with self.lock:
+            is_here = any(viewer.typing == resource_id for viewer in self.viewers)
+            return is_here or self.is_unsaved_elsewhere(resource_id)
+
     def is_unsaved_elsewhere(self, resource_id: str) -> bool:
         return self._locks.held_elsewhere(self._busy(resource_id))
 
@@ -85,6 +91,7 @@ class Space:
                 v for v in self.viewers if v.gone_at is None or (v.dirty and v.gone_at > oldest)
             ]
             busy = {name for viewer in self.viewers for name in (*viewer.dirty, *viewer.hot)}
+            busy |= {viewer.typing for viewer in self.viewers if viewer.typing}
             for name in busy - self._claimed:
                 self._locks.share(self._busy(name))
             for name in self._claimed - busy:

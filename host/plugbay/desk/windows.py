@@ -51,6 +51,7 @@ class Viewer:
     reduced_motion: bool = False
     dirty: set[str] = field(default_factory=set)
     hot: dict[str, set[str]] = field(default_factory=dict)  # What has the keyboard, by window.
+    typing: str | None = None  # The window with the keyboard in a field that holds text.
     gone_at: float | None = None
 
     def send(self, message: Message) -> None:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 import orjson
 
 from plugbay.desk import rebasing
-from plugbay.journal.edits import Change, Edit, Item, Put, Splice
+from plugbay.journal.edits import Change, Edit, Item, Put, Resource, Splice
 
 TEXT = "text"  # Stands for a resource's text among the ids of its items.
 SUGGESTIONS = "suggestions"
 
 _MOST_TOLD = 20
+_NAMING = "text", "front", "prompt", "title"
 
 
 def quoted(text: str, most: int = 60) -> str:
@@ -39,10 +40,29 @@ def diff(title: str, edits: Sequence[Edit]) -> str:
             old, new = edit.old, edit.new
         else:
             lines.append(f"@@ {edit.id} @@")
-            old, new = _fields(edit.old, edit.new), _fields(edit.new, edit.old)
+            was, will = edit.old, edit.new
+            if not (was and will):
+                was, will = _content(was), _content(will)
+            old, new = _fields(was, will), _fields(will, was)
         lines += [f"-{line}" for line in old.split("\n") if old]
         lines += [f"+{line}" for line in new.split("\n") if new]
     return "\n".join(lines) + "\n"
+
+
+def for_the_person(conflict: rebasing.Conflict, now: Resource) -> str:
+    """An item by its words, since the person never sees its id."""
+    if not isinstance(conflict, rebasing.ItemConflict):
+        return str(conflict)
+    put = conflict.put
+    item = now.items.get(put.id) or put.new or put.old or {}
+    name = next((item[key] for key in _NAMING if isinstance(item.get(key), str)), None)
+    return f"“{name[:50]}”" if name else "one of its items"
+
+
+def _content(item: Item | None) -> Item:
+    """Without its place, and what was never filled in."""
+    filled = ((name, value) for name, value in (item or {}).items() if value not in (None, "", []))
+    return {name: value for name, value in filled if name != "order"}
 
 
 def _told(edit: Splice | Put) -> str:

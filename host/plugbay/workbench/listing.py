@@ -121,9 +121,10 @@ class Listing:
         self._learning.join()
 
     def _line(self, track: str, row: Row) -> dict[str, Any]:
-        summary = journal.summarise(self._tracks[track].scope, row)
+        summary = journal.summarise(scope := self._tracks[track].scope, row)
+        head = row.open_receipt(scope).head if summary.status == "completed" else {}
         error = summary.error and str(summary.error)[:_ERROR_CHARS]
-        return dict(to_json(summary), seq=row.seq, error=error)
+        return dict(to_json(summary), seq=row.seq, error=error, exit_code=head.get("exit_code"))
 
     def _learn_all(self) -> None:
         """Before anyone asks. What is damaged is reported to whoever does."""

@@ -28,7 +28,12 @@ class Receipts:
         self._records = functools.lru_cache(1)(_records)
 
     def outline(self, receipt: Receipt) -> dict[str, Any]:
-        return showing.call(receipt) | {"can_revert": self._desk.can_revert(receipt)}
+        shown = showing.call(receipt) | {"can_revert": self._desk.can_revert(receipt)}
+        if state := self._desk.suggestion(receipt):
+            window = receipt.request.arguments.get("id") or receipt.tool.partition("/")[0]
+            shown["suggestion"] = {"state": state, "window": window}
+            shown["can_revert"] &= state != "waiting" or bool((receipt.value or {}).get("changed"))
+        return shown
 
     def show(self, unless: str | None = None, **call: Any) -> dict[str, Any] | None:
         """None while the call still has the `mark` that is given as `unless`."""

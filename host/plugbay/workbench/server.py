@@ -35,12 +35,13 @@ class Workbench:
     def __init__(
         self, host: Host, desk: Desk, *, port: int = 0, model: Model | str | None = None
     ) -> None:
+        assets = _assets(desk)
         listener = listening.listen("127.0.0.1", port)
         self.token = secrets.token_urlsafe(32)
         self.origin = listening.url(listener)
         self.url = f"{self.origin}/#token={self.token}"  # A browser sends no fragment anywhere.
         self._api = Api(host, desk, model)
-        app = Starlette(routes=_routes(self._api, desk))
+        app = Starlette(routes=_routes(self._api, desk, assets))
         config = uvicorn.Config(
             Gate(app, listening.host_names(listener), self.token),
             log_config=None,
@@ -85,14 +86,14 @@ class _DeskTab:
         self._page.close()
 
 
-def _routes(api: Api, desk: Desk) -> list[BaseRoute]:
+def _routes(api: Api, desk: Desk, assets: list[tuple[str, Path]]) -> list[BaseRoute]:
     return [
         _served("/", _STATIC / "index.html"),
         WebSocketRoute("/api", partial(sockets.carry, connect=partial(ApiTab, api))),
         WebSocketRoute("/desk", partial(sockets.carry, connect=partial(_DeskTab, desk))),
         Route("/upload", api.uploads.receive, methods=["POST"]),
         Route("/download/{ticket}", api.downloads.send),
-        *(_served(f"/static/{name.strip('/')}", path) for name, path in _assets(desk)),
+        *(_served(f"/static/{name.strip('/')}", path) for name, path in assets),
         _served("/static", _STATIC),
     ]
 

@@ -1,7 +1,7 @@
 // The items of a conversation. Each has an `element`, and an `update` for when its item changes.
 
 import { ask } from "./api.js";
-import { badge, fill, folded, h } from "./dom.js";
+import { badge, button, fill, folded, h } from "./dom.js";
 import { progressBar } from "./progress.js";
 import { prose } from "./prose.js";
 import { documents, input, outcome, reverting, statusOf, waits } from "./receipt.js";
@@ -16,6 +16,16 @@ function said({ kind }) {
     if (shown !== (shown = text)) fill(element, kind === "assistant" ? prose(text) : text);
   }
   return { element, update };
+}
+
+/** It is decided in its window, where what it would change can be seen. */
+function suggested(detail) {
+  function show() {
+    location.hash = "desk";
+    dispatchEvent(new CustomEvent("show-suggestions", { detail }));
+  }
+  const told = h("span.help.grow", "It applies only if you accept it.");
+  return h("div.row", told, button("Review it", show, "pb-primary"));
 }
 
 function card({ id, name }, track) {
@@ -35,17 +45,23 @@ function card({ id, name }, track) {
     title.textContent = call.tool;
     took.textContent = duration(call.duration_ms);
     fill(status, statusOf(call));
-    if (drawn === (drawn = `${call.status} ${call.step}`)) return; // Keep what is typed into a view.
+    const isSuggesting = call.suggestion?.state === "waiting";
+    if (isSuggesting) addEventListener("suggestion-decided", reload, { once: true });
+    // Keep what is typed into a view.
+    if (drawn === (drawn = `${call.status} ${call.step} ${call.suggestion?.state}`)) return;
     const hasProblem = call.error && call.status !== "pending";
     fill(inside, input(call, false)[0], outcome({ ...call, can_revert: false }));
     fill(
       below,
       hasProblem && h("p.help.brief", call.error.message),
       waits(call, draw),
+      isSuggesting && suggested(call.suggestion.window),
       call.documents.total > 0 && documents(call, "documents"),
       reverting(call),
     );
   }
+
+  const reload = () => ask("call.show", { track, call_id: id }).then(draw, () => {});
 
   /** What the loop refused, or answered by itself, has no receipt. */
   function drawAlone(item) {

@@ -91,7 +91,7 @@ export function chatPanel(element) {
     await ask("talk.resume", asked).catch((error) => {
       if (error.code === "conversation_busy" || !isHere(asked)) return; // Another tab was first.
       hasMovedOn = null;
-      fail(error);
+      fill(trouble, problem(error), h("div.row", button("Continue", resume)));
     });
     return false;
   }
@@ -108,6 +108,10 @@ export function chatPanel(element) {
   writing.setRunning(false);
   onOpen(() => open(where));
   keepFresh(async () => hasMovedOn && (await hasMovedOn()) && open(where));
+  keepFresh(async () => {
+    const isSignedOut = where.track === "cloud" && !status.server;
+    if (isSignedOut && (await ask("status")).server) await open(where);
+  });
   return writing;
 }
 
@@ -144,8 +148,8 @@ function welcome(track, { model, server }) {
 function ending({ track, items, is_running, error }, resume) {
   if (is_running)
     return h("p.working", { "aria-label": "The model is working" }, h("i"), h("i"), h("i"));
-  // On the cloud track it stays, for when following the server by itself has failed.
-  const isWaiting = track === "local" && items.some((item) => item.state === "pending");
+  const hasLostServer = track === "cloud" && error;
+  const isWaiting = !hasLostServer && items.some((item) => item.state === "pending");
   const isUnfinished = items.length > 0 && items.at(-1).kind !== "assistant" && !isWaiting;
   return [
     error && (error.code === "stopped" ? h("p.said.note", "Stopped.") : problem(error)),

@@ -14,7 +14,7 @@ export function mount(element, socket) {
   const problems = notices();
   const grid = h("div.dk-grid");
   element.append(h("div.dk", bar.element, problems.element, grid, bar.welcome));
-  let focused = null;
+  let [focused, sought] = [null, null];
 
   function draw(layout) {
     for (const [id, each] of windows) {
@@ -48,10 +48,19 @@ export function mount(element, socket) {
 
   link.onMessage((message) => {
     const target = windows.get(message.id);
-    if (message.type === "desk") draw(message);
+    if (message.type === "opened") problems.clear();
+    if (message.type === "opened" && message.id === sought) {
+      sought = null;
+      target?.showSuggestions();
+    } else if (message.type === "desk") draw(message);
     else if (message.type === "ready") windows.forEach((each) => each.copy.resend());
     else if (target) target.receive(message);
     else if (message.error) problems.show(message.error);
+  });
+
+  addEventListener("show-suggestions", ({ detail: id }) => {
+    sought = id;
+    link.send({ type: "open", id });
   });
 
   element.addEventListener("keydown", (event) => {

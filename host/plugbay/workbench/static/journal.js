@@ -1,8 +1,8 @@
 // The Journal view: the newest calls, kept fresh, and one of them in full.
 
 import { ask, keepFresh } from "./api.js";
-import { arrange, badge, button, empty, fill, h, problem, select, withArrows } from "./dom.js";
-import { placeOf, receiptPanel } from "./receipt.js";
+import { arrange, button, empty, fill, h, problem, select, withArrows } from "./dom.js";
+import { placeOf, receiptPanel, statusOf } from "./receipt.js";
 import { duration, moment } from "./words.js";
 
 const STATUSES = ["completed", "failed", "cancelled", "partial", "unknown", "pending", "running"];
@@ -129,7 +129,8 @@ function callRow(call, choose) {
     took,
   );
   function update(now) {
-    if (status.textContent !== now.status) fill(status, badge(now.status));
+    const shown = statusOf(now);
+    if (status.textContent !== shown.textContent) fill(status, shown);
     status.title = now.error ?? "";
     took.textContent = duration(now.duration_ms);
   }

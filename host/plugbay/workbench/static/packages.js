@@ -1,6 +1,6 @@
 // The Packages view: what is installed on the left, and one tool or skill on the right.
 
-import { ask } from "./api.js";
+import { ask, keepFresh } from "./api.js";
 import { riskBadge, skillPanel, toolPanel } from "./calling.js";
 import { arrange, badge, fill, h, problem, withArrows } from "./dom.js";
 import { foldersPanel, grantsPanel } from "./grants.js";
@@ -29,7 +29,8 @@ export function packagesView(element) {
 
   fill(element, h("div.split", list, detail));
   const reload = () => refresh().catch((error) => fill(detail, problem(error)));
-  addEventListener("focus", () => element.hidden || reload()); // As after an install in a terminal.
+  // An install in a terminal tells nobody.
+  keepFresh(async () => element.hidden || JSON.stringify(await ask("shelf")) === listed || reload());
   return (parts) => {
     route = parts;
     reload();

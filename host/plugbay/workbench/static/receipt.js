@@ -38,8 +38,16 @@ export function receiptPanel({ withInput = false } = {}) {
 export const waits = (call, onAnswered) =>
   call.status === "pending" && asking(call, placeOf(call), onAnswered);
 
-export const statusOf = (call) =>
-  call.exit_code ? badge(`exit code ${call.exit_code}`, "failed") : badge(call.status);
+const SUGGESTED = {
+  waiting: ["suggestion waits", "pending"],
+  accepted: ["suggestion accepted", "completed"],
+  dismissed: ["suggestion dismissed", "cancelled"],
+};
+
+export function statusOf({ status, exit_code, suggestion }) {
+  if (suggestion && status === "completed") return badge(...SUGGESTED[suggestion.state]);
+  return exit_code ? badge(`exit code ${exit_code}`, "failed") : badge(status);
+}
 
 function heading(call) {
   const when = [duration(call.duration_ms), moment(call.time)].filter(Boolean).join(" · ");

@@ -13,6 +13,9 @@ const NOTICES = {
   down: "The workbench is not answering. If it has ended, start it again and open its new link.",
   refused: "This page needs the link that “plugbay workbench” printed when it last started.",
 };
+const UNSAVED =
+  `This tab has unsaved edits. Keep it open, run “plugbay workbench --port ${location.port}” ` +
+  "and open its link in this browser: they are then saved.";
 const byId = (id) => document.getElementById(id);
 
 // Each is called with the rest of the address, whenever its view is shown.
@@ -61,8 +64,10 @@ function onShortcut(event) {
 }
 
 onState((state) => {
-  byId("connection").hidden = state === "open";
-  byId("connection").textContent = NOTICES[state] ?? "";
+  const isUnsaved = byId("desk").querySelector(".dk-saved[data-unsaved]");
+  const text = state === "open" ? "" : [NOTICES[state], isUnsaved ? UNSAVED : ""].join(" ").trim();
+  byId("connection").hidden = !text;
+  if (byId("connection").textContent !== text) byId("connection").textContent = text;
 });
 onOpen(() => {
   isConnected = true;

@@ -2,17 +2,19 @@
 
 const WRONG_TOKEN = 4401;
 const KEY = "plugbay-token";
+const OFFERED = "plugbay-offered-token";
 
-/** Move the token from the link to this origin's storage, which no other port can read. */
+/** Any site can link here with a token, so the link's is only on offer until it is accepted. */
 export function takeToken() {
   const found = /^#token=([\w-]+)$/.exec(location.hash);
   if (!found) return;
-  localStorage.setItem(KEY, found[1]);
+  sessionStorage.setItem(OFFERED, found[1]);
   history.replaceState(null, "", "/");
 }
 
 takeToken();
 
+/** It is kept in this origin's storage, which no other port can read. */
 export const token = () => localStorage.getItem(KEY) ?? "none";
 
 /** `onState` hears "open", "down" or "refused". What is sent while it is not open is dropped. */
@@ -23,13 +25,21 @@ export function connect(path, parse = JSON.parse) {
   let pause = 100;
 
   function open() {
-    socket = new WebSocket(`ws://${location.host}${path}`, ["plugbay", token()]);
+    let offered = sessionStorage.getItem(OFFERED);
+    function settle(isAccepted) {
+      if (isAccepted) localStorage.setItem(KEY, offered);
+      if (sessionStorage.getItem(OFFERED) === offered) sessionStorage.removeItem(OFFERED);
+      offered = null;
+    }
+    socket = new WebSocket(`ws://${location.host}${path}`, ["plugbay", offered ?? token()]);
     socket.onopen = () => tell("state", "open");
     socket.onmessage = (event) => {
+      if (offered) settle(true); // A refused socket opens too, but is told nothing.
       pause = 100;
       tell("message", parse(event.data));
     };
     socket.onclose = (event) => {
+      if (offered && event.code === WRONG_TOKEN) settle(false);
       tell("state", event.code === WRONG_TOKEN ? "refused" : "down");
       setTimeout(open, pause);
       pause = Math.min(pause * 2, 2000);

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from plugbay import Action, App, Cue, Edit, FileGrant, Host, Receipt, Request, Resource
 from plugbay_abi import ToolError
+from plugbay_plugins.apps.files.line_ends import with_line_ends
 from plugbay_plugins.apps.items import FLAG, ID, Item, put_state, shape, state
 from plugbay_plugins.files import browsing, places, replacing, texts
 from plugbay_plugins.files.places import Place
@@ -53,23 +54,24 @@ class _Files:
             if given["sha256"] is None:
                 place.check_new_name(given["path"])
             elif _digest(old := place.read()) != given["sha256"]:
-                raise ToolError(f"{place.name} has changed on disk", code="file_changed")
-            ending = texts.line_end(texts.decode(old or b"", "utf-8", place.name))
-            new = texts.encode(given["text"].replace("\n", ending), "utf-8")
+                raise ToolError(f"the file {place.name} has changed on disk", code="file_changed")
+            was = texts.decode(old or b"", "utf-8", place.name)
+            new = texts.encode(with_line_ends(given["text"], was), "utf-8")
             replacing.replace(place, old, new)
         return _digest(new)
 
-    def open_folder(self, window: Resource, given: Item) -> list[Edit]:
+    def open_folder(self, window: Resource, given: Item) -> list[Edit | Cue]:
         place = self._existing(window, given)
         if place.grant.is_folder and not place.path.is_dir():
             raise ToolError(f"{place.name} is not a folder", code="not_supported")
         folder = place.name if place.grant.is_folder and place.name != "." else ""
-        return [put_state(window, "place", {"handle": given["handle"], "path": folder})]
+        moved = put_state(window, "place", {"handle": given["handle"], "path": folder})
+        return [moved, Cue({"browse": True})]
 
     def reveal(self, window: Resource, given: Item) -> list[Edit | Cue]:
         name = self._existing(window, given).name
         folder = {"handle": given["handle"], "path": posixpath.dirname(name)}
-        return [put_state(window, "place", folder), Cue({"reveal": name})]
+        return [put_state(window, "place", folder), Cue({"browse": True, "reveal": name})]
 
     def summary(self, window: Resource) -> Item:
         """Every conversation can ask, so the handle of one conversation's grant is not told."""
@@ -112,7 +114,8 @@ def _observe(receipt: Receipt) -> Cue | None:
 
 def app(host: Host) -> App:
     files = _Files(host)
-    open_folder = Action(shape({"handle": ID}, path=_PATH), files.open_folder)
+    open_folder = Action(shape({"handle": ID}, path=_PATH), files.open_folder, "unsaved_work")
+    reveal = Action(shape(_WHERE), files.reveal, "unsaved_work")
     content = {
         "text": {"type": "string", "maxLength": _MOST_SHOWN},
         "sha256": {"type": ["string", "null"]},
@@ -123,7 +126,7 @@ def app(host: Host) -> App:
         "file browser",
         Path(__file__).with_name("view"),
         actions={"openFolder": open_folder},
-        commands={"openFolder": open_folder, "reveal": Action(shape(_WHERE), files.reveal)},
+        commands={"openFolder": open_folder, "reveal": reveal},
         requests={
             "grants": Action(shape(), files.grants),
             "grant": Action(shape({"path": _PATH, "writable": FLAG}), files.grant),

@@ -74,7 +74,7 @@ def _current(deck: Resource) -> str | None:
 
 def _check(before: Resource, after: Resource) -> None:
     if after.table("memory").keys() - after.items.keys():
-        raise ToolError("the person has reviewed one of these cards", code="unsaved_work")
+        raise ToolError("one of these cards has been reviewed", code="unsaved_work")
     was, review = state(before, "review"), state(after, "review")
     is_kept = after.items.keys() >= set(review.get("queue", ()))
     if was and review:

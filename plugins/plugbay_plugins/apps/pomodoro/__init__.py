@@ -89,9 +89,9 @@ def _summary(clock: Resource) -> Item:
 
 _COMMANDS = {
     "start": Action(shape(task=LINE, minutes=_MINUTES), _start),
-    "pause": Action(shape(), _pause),
-    "resume": Action(shape(), _resume),
-    "stop": Action(shape(), _stop),
+    "pause": Action(shape(), _pause, yields_to="nothing"),
+    "resume": Action(shape(), _resume, yields_to="nothing"),
+    "stop": Action(shape(), _stop, yields_to="nothing"),
 }
 _STATUS = Action(shape(), lambda clock, given: _summary(clock))
 _CONFIGURE = Action(shape(focus_minutes=_MINUTES, break_minutes=_MINUTES, strict=FLAG), _configure)

@@ -45,7 +45,7 @@ def _check(before: Resource, after: Resource) -> None:
             message = f"the answer to {brief(question['prompt'])} is not among its choices"
             raise ToolError(message, code="invalid_arguments")
     if after.table("answers").keys() - after.items.keys():
-        raise ToolError("the person has answered one of these questions", code="unsaved_work")
+        raise ToolError("one of these questions has been answered", code="unsaved_work")
 
 
 def _read(bank: Resource, given: Item) -> Item:

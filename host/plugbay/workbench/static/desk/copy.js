@@ -8,6 +8,8 @@ export class Copy {
   text = "";
   /** A view with text sets this: {isPending, take, splices, confirm, giveBack}. */
   typing = null;
+  /** Why the last edit that was refused was. */
+  refusal = null;
   #link;
   #tables = new Map();
   #listeners = { change: [], cue: [], presence: [], problem: [] };
@@ -143,7 +145,7 @@ export class Copy {
     if (error?.code === "host_closed") return; // It is sent again to the next host.
     if (retry) return this.resend();
     if (!error) return this.#link.greet();
-    this.#flying = null;
+    [this.#flying, this.refusal] = [null, error];
     if (flying.isText) this.typing.giveBack();
     flying.resolve?.(false);
     this.emit("problem", error);

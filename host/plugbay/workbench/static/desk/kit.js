@@ -35,7 +35,9 @@ export function notices() {
   const put = (...parts) =>
     fill(element, h("div.dk-notice", { role: "alert" }, parts, iconButton("✕", "Dismiss", clear)));
   function show({ message, hint }) {
-    const sentence = message[0].toUpperCase() + message.slice(1).replace(/\.?$/, ".");
+    // A name such as a.csv keeps its case.
+    const begun = message.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+    const sentence = begun.replace(/\.?$/, ".");
     put(h("p", [sentence, hint].filter(Boolean).join(" ")));
   }
   function ask(message, label, action) {
@@ -91,10 +93,13 @@ export function field(copy, label, save, { line = false, required = false, most 
   if (!line) element.rows = 1;
   element.maxLength = most;
   let [shown, base, sending] = ["", null, null];
+  let isContested = false; // Then only Enter saves it, over what another tab did.
   const isDraft = () => element.hasAttribute("data-draft");
 
   function mark(isOn) {
     if (isOn && !isDraft()) base = copy.revision;
+    if (!isOn && isContested) copy.emit("problem", null);
+    isContested &&= isOn;
     element.toggleAttribute("data-draft", isOn);
     copy.report();
   }
@@ -110,10 +115,11 @@ export function field(copy, label, save, { line = false, required = false, most 
     const isSaved = await save(value, { base });
     sending = null;
     if (isSaved) shown = value;
+    else if (copy.refusal?.code === "edit_conflict") [base, isContested] = [copy.revision, true];
     if (isSaved && element.value.toWellFormed() === value) mark(false);
   }
   element.addEventListener("input", () => mark(true));
-  element.addEventListener("blur", commit);
+  element.addEventListener("blur", () => isContested || commit());
   element.addEventListener("keydown", (event) => {
     if (event.key === "Escape") cancel();
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;

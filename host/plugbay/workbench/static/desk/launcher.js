@@ -12,7 +12,8 @@ export function launcher(link) {
     { hidden: true },
     h("h2", "Work side by side with the model"),
     h("p", "Open an app above, or ask for a note, a map or a list in the chat."),
-    h("p", "You see each edit as it is made. Your typing pauses it, and any run can be reverted."),
+    h("p", "You see each edit as it is made, and your typing pauses it."),
+    h("p", "Its edits can be reverted, except in files and where you have built on them."),
   );
   const menus = new Map();
 

@@ -29,7 +29,7 @@ export class Link {
     }).observe(element);
     for (const name of ["focus", "blur"]) addEventListener(name, report);
     // At focusout the next element does not have the focus yet.
-    for (const name of ["focusin", "focusout"]) {
+    for (const name of ["focusin", "focusout", "input"]) {
       element.addEventListener(name, () => setTimeout(report));
     }
     document.addEventListener("visibilitychange", report);
@@ -77,6 +77,7 @@ export class Link {
       reduced_motion: this.#calm.matches,
       dirty: all.filter(([, each]) => each.showSaved()).map(([id]) => id),
       hot: Object.fromEntries(hot),
+      typing: all.find(([, each]) => each.isTypedIn())?.[0],
     };
     if (JSON.stringify(state) === this.#told) return;
     this.#told = JSON.stringify(state);

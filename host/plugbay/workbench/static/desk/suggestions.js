@@ -8,13 +8,18 @@ const MOST_SHOWN = 200;
 export function suggestions(copy) {
   const element = h("div.dk-suggestions");
   const cards = new Map();
-  copy.on("change", () => {
+  copy.on("change", ({ isReload }) => {
     const waiting = copy.table("suggestions");
     if (!waiting.size && !cards.size) return;
     const hadFocus = element.contains(document.activeElement);
-    for (const id of cards.keys()) if (!waiting.has(id)) cards.delete(id);
+    const gone = [...cards.keys()].filter((id) => !waiting.has(id));
+    const isNews = !isReload && waiting.size > cards.size - gone.length;
+    gone.forEach((id) => cards.delete(id));
+    if (gone.length) dispatchEvent(new Event("suggestion-decided"));
     for (const [id, each] of waiting) if (!cards.has(id)) cards.set(id, card(copy, id, each));
     arrange(element, [...cards.values()]);
+    const isTyping = element.closest(".dk")?.querySelector(":focus:read-write");
+    if (isNews && !isTyping) element.scrollIntoView({ block: "nearest" });
     if (hadFocus && !element.contains(document.activeElement)) element.nextElementSibling.focus();
   });
   return element;

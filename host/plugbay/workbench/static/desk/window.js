@@ -21,13 +21,15 @@ export class AppWindow {
   #notices = notices();
   #saved = h("span.dk-saved");
   #body = h("div.dk-body", { tabindex: -1 });
+  #problem = null;
   #title;
   #strip;
 
   constructor(link, id, app, forget) {
     [this.#link, this.#app, this.#forget] = [link, app, forget];
     this.copy = new Copy(link, id);
-    this.copy.on("problem", (error) => this.#notices.show(error));
+    this.copy.on("problem", (error) => this.#complain(error));
+    this.copy.on("change", (change) => this.#isOutdatedBy(change) && this.#complain(null));
     this.element = h("section.dk-window", { "data-id": id, "data-app": app.name });
     this.#strip = strip(this.element, (command) => this.#steer(command));
     const asked = suggestions(this.copy);
@@ -53,7 +55,14 @@ export class AppWindow {
     else if (message.type === "cue") this.#loading?.then(() => this.copy.emit("cue", message.data));
     else if (message.type === "presence") this.#present(message.presence);
     else if (message.type === "opened") this.#loading?.then(() => this.focus());
-    else if (message.error) this.#notices.show(message.error);
+    else if (message.error) this.#complain(message.error);
+  }
+
+  /** Bring the waiting suggestions into sight, with the keyboard on them. */
+  showSuggestions() {
+    const first = this.element.querySelector(".dk-suggestion");
+    first?.scrollIntoView({ block: "center" });
+    first?.querySelector("button").focus();
   }
 
   isDirty() {
@@ -65,6 +74,7 @@ export class AppWindow {
     const isDirty = this.isDirty();
     const text = isDirty ? "Unsaved" : "Saved";
     if (this.#saved.textContent !== text) this.#saved.textContent = text;
+    this.#saved.toggleAttribute("data-unsaved", isDirty);
     return isDirty;
   }
 
@@ -73,6 +83,12 @@ export class AppWindow {
     const typedIn = this.#body.querySelector(":focus:read-write");
     const entity = document.hasFocus() && typedIn?.closest("[data-entity]")?.dataset.entity;
     return entity ? [entity] : [];
+  }
+
+  /** An empty field that merely has the focus does not count. */
+  isTypedIn() {
+    const field = document.hasFocus() && this.#body.querySelector(":focus:read-write");
+    return Boolean(field && (field.value || field.textContent || field.closest("[data-draft]")));
   }
 
   isActedOn() {
@@ -112,6 +128,19 @@ export class AppWindow {
     }
   }
 
+  #complain(error) {
+    if (error) this.#notices.show(error);
+    else if (this.#problem) this.#notices.clear();
+    this.#problem = error;
+  }
+
+  /** The person has gone on, or the app's state or its suggestions have. */
+  #isOutdatedBy({ page, edits }) {
+    const isAboutDraft = /^(edit_conflict|file_changed)$/.test(this.#problem?.code);
+    if (isAboutDraft && this.#body.querySelector("[data-draft]")) return false;
+    return page === this.#link.page || edits.some(({ table }) => table && table !== "items");
+  }
+
   #present(presence) {
     this.#strip.show(presence && { ...presence, label: this.copy.named(presence.label) });
     this.copy.emit("presence", presence);
@@ -142,6 +171,7 @@ export class AppWindow {
 
   #confirmDelete() {
     const message = `Delete this ${this.#app.noun} and its history for good?`;
+    this.#problem = null;
     this.#notices.ask(message, "Delete for good", () => this.#afterSaving("delete"));
   }
 

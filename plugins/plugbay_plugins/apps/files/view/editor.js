@@ -39,6 +39,7 @@ export function fileEditor(copy, onClose) {
   async function open(where) {
     file = where;
     show(await read());
+    copy.emit("problem", null);
     [name.textContent, element.hidden] = [where.path, false];
     text.focus();
     text.setSelectionRange(0, 0);
@@ -49,6 +50,7 @@ export function fileEditor(copy, onClose) {
     try {
       sha256 = await copy.request("save", { ...file, text: written.toWellFormed(), sha256: over });
       mark(text.value !== written);
+      copy.emit("problem", null);
     } catch (error) {
       insist.hidden = error.code !== "file_changed";
       fail(error);
@@ -56,16 +58,24 @@ export function fileEditor(copy, onClose) {
   }
 
   function close() {
+    const hadFocus = element.contains(document.activeElement);
     mark(false);
+    copy.emit("problem", null);
     [file, element.hidden] = [null, true];
-    onClose();
+    onClose(hadFocus);
   }
+
+  const leave = () => element.hidden || isDraft() || close();
 
   async function changed({ handle, path }) {
     if (handle !== file?.handle || path !== file.path) return;
     const found = await read().catch(fail);
     if (isDraft())
-      fail({ message: `the model changed ${path}`, hint: "Your text is still here, unsaved." });
+      fail({
+        code: "file_changed",
+        message: `the model changed ${path}`,
+        hint: "Your text is still here, unsaved.",
+      });
     else if (found) (show(found), flash(element));
   }
 
@@ -75,5 +85,5 @@ export function fileEditor(copy, onClose) {
     event.preventDefault();
     write(sha256);
   });
-  return { element, open, changed, focus: () => text.focus() };
+  return { element, open, changed, leave, focus: () => text.focus() };
 }

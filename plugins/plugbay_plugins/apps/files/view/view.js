@@ -19,7 +19,10 @@ export function open(body, copy) {
     "pb-quiet",
   );
   const list = withArrows(h("ul.dk-items.dk-scroll"), "button");
-  const editor = fileEditor(copy, () => ((browser.hidden = false), refresh().then(focus)));
+  const editor = fileEditor(copy, (hadFocus) => {
+    browser.hidden = false;
+    if (hadFocus) refresh().then(focus);
+  });
   const naming = adder(copy, { name: "New file’s name" }, "Create", ({ name }) => {
     const path = [place.path, name].filter(Boolean).join("/");
     const made = copy.request("save", { handle: place.handle, path, text: "", sha256: null });
@@ -82,6 +85,7 @@ export function open(body, copy) {
   copy.on("change", refresh);
   copy.on("cue", async (cue) => {
     if (cue.event) editor.changed(cue);
+    if (cue.browse) editor.leave();
     await refresh();
     const path = cue.reveal ?? (cue.handle === place?.handle && cue.path);
     const row = [...list.children].find((each) => each.dataset.path === path);

@@ -33,6 +33,7 @@ export function open(body, copy) {
       ? `Card ${state.position + 1} of ${state.queue.length}`
       : `${counted(copy.items.size, "card")} · ${due} due`;
     // A card that is being written stays in sight, even if the model starts a review.
+    deck.classList.toggle("card-drafts", Boolean(state));
     deck.hidden = Boolean(state) && !deck.querySelector("[data-draft]");
     [start.hidden, start.disabled, end.hidden, review.element.hidden] = [
       !!state,

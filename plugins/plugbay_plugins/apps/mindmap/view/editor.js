@@ -9,13 +9,23 @@ export function nodeEditor(copy, leave) {
     maxlength: 2000,
   });
   let editing = null;
+  const refused = []; // They wait while another node has the input.
 
   function close() {
     const hadFocus = document.activeElement === element;
     [editing, element.hidden] = [null, true];
     element.toggleAttribute("data-draft", false);
     if (hadFocus) leave();
+    if (refused.length) bringBack();
     copy.report();
+  }
+
+  function bringBack() {
+    const { box, entity, text, save, typed, problem } = refused.shift();
+    show(box, entity, text, save);
+    [element.value, editing.isRefused] = [typed, true];
+    element.toggleAttribute("data-draft", true);
+    copy.emit("problem", problem);
   }
 
   function show(box, entity, text, save) {
@@ -35,18 +45,19 @@ export function nodeEditor(copy, leave) {
     const saving = text && text !== was.text ? was.save(text, { base: was.base }) : true;
     close();
     if (await saving) return;
-    show(was.box, was.entity, text, was.save);
-    element.toggleAttribute("data-draft", true);
+    refused.push({ ...was, typed: text, problem: copy.refusal });
+    if (!editing) bringBack();
+    copy.report();
   }
 
   element.addEventListener(
     "input",
     () => (element.toggleAttribute("data-draft", true), copy.report()),
   );
-  element.addEventListener("blur", () => document.hasFocus() && commit());
+  element.addEventListener("blur", () => document.hasFocus() && !editing?.isRefused && commit());
   element.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && !event.isComposing) commit();
-    if (event.key === "Escape") close();
+    if (event.key === "Escape") (copy.emit("problem", null), close());
   });
   return { element, open: show, isOpen: () => Boolean(editing) };
 }

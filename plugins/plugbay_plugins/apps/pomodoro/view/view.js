@@ -18,11 +18,26 @@ export function open(body, copy) {
   const start = h("button.pb-button.pb-primary", "Start");
   const pause = button("Pause", () => act(now.paused ? "resume" : "pause"));
   const stop = button("Stop", () => act("stop"));
-  const begin = () => act("start", task.value.trim() ? { task: task.value.toWellFormed() } : {});
+  let isTyping = false; // A start from elsewhere can cross the first key.
+  task.addEventListener("input", () => (isTyping = true));
+  task.addEventListener("blur", () => isTyping && ((isTyping = false), refresh()));
+  function begin() {
+    isTyping = false;
+    act("start", task.value.trim() ? { task: task.value.toWellFormed() } : {});
+  }
+  function configure(name, value) {
+    if (typeof value === "boolean" || (Number.isInteger(value) && value >= 1 && value <= 180)) {
+      return act("configure", { [name]: value });
+    }
+    copy.emit("problem", { message: "Give a whole number of minutes, from 1 to 180." });
+  }
   const option = (name, attributes, read) =>
     h("input", {
       ...attributes,
-      onchange: (e) => act("configure", { [name]: read(e.target) }).then(refresh),
+      onchange: async ({ target }) => {
+        await configure(name, read(target));
+        refresh(target);
+      },
     });
   const minutes = (name) =>
     option(name, { type: "number", min: 1, max: 180 }, (e) => Number(e.value));
@@ -42,17 +57,21 @@ export function open(body, copy) {
   const first = () => (task.hidden ? pause : task);
   let [now, heardAt] = [null, 0];
 
-  async function refresh() {
+  async function refresh(committed) {
     const status = await copy.request("status").catch(() => null);
     if (!status) return;
     const refocus = guardFocus(body, first);
     [now, heardAt] = [status, performance.now()];
     phase.textContent = now.paused ? "Paused" : PHASES[now.phase];
     [dial.dataset.phase, doing.textContent] = [now.phase, now.task];
-    task.hidden = start.hidden = now.phase === "focus";
+    start.hidden = now.phase === "focus";
+    task.hidden = start.hidden && !isTyping;
     pause.hidden = stop.hidden = now.phase === "idle";
     pause.textContent = now.paused ? "Resume" : "Pause";
-    [focus.value, rest.value, strict.checked] = [now.focus_minutes, now.break_minutes, now.strict];
+    const isFree = (input) => input === committed || input !== document.activeElement;
+    if (isFree(focus)) focus.value = now.focus_minutes;
+    if (isFree(rest)) rest.value = now.break_minutes;
+    strict.checked = now.strict;
     finished.textContent = `${now.finished} finished`;
     refocus();
     tick();

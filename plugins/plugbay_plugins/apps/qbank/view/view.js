@@ -52,7 +52,10 @@ export function open(body, copy) {
     const count = (mark) => marks.filter((each) => each === mark).length;
     score.textContent = `${counted(copy.items.size, "question")} · ${count(true)} right · ${count(false)} wrong`;
   });
-  copy.on("change", (change) => change.action === "focusQuestion" && modes.select("practise"));
+  copy.on("change", ({ action }) => {
+    const isWriting = panes.edit.querySelector("[data-draft]:focus-within");
+    if (action === "focusQuestion" && !isWriting) modes.select("practise");
+  });
   return { focus: () => body.querySelector(".dk-pane:not([hidden]) input:not([hidden])")?.focus() };
 }
 
@@ -126,7 +129,9 @@ function practice(copy) {
     const all = copy.ordered();
     [sheet.hidden, none.hidden] = [!all.length, all.length > 0];
     if (!all.length) return;
-    const current = copy.table("state").get("place")?.current;
+    // A move from elsewhere can cross the first key, whose draft then moves it back.
+    const isAnswering = document.activeElement === input && copy.isDirty();
+    const current = isAnswering ? id : copy.table("state").get("place")?.current;
     at = Math.max(
       0,
       all.findIndex((each) => each.id === current),
