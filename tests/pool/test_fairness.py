@@ -48,3 +48,12 @@ def test_a_freed_worker_goes_to_the_next_package_not_the_longest_queue(install, 
         (folder / "go").touch()
     assert calls[3].result().status == "completed"
     assert "a3" not in started(host)
+
+
+def test_busy_accounts_do_not_keep_ending_each_others_workers(install, host, threads):
+    install("def pid():\n    return os.getpid()")
+
+    def call(number):
+        return host.call("pkg/pid", account=f"user{number % 10}").result()
+
+    assert len(set(threads.map(call, range(1000)))) < 200

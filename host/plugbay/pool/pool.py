@@ -14,6 +14,7 @@ from plugbay.flow import Gate, open_first
 from plugbay.pool.worker import Worker
 
 _PAUSE_AFTER_S = 1.0
+_IN_USE_S = 0.25
 
 
 class Kind(NamedTuple):
@@ -24,6 +25,11 @@ class Kind(NamedTuple):
     scope: str
     setup: str  # Its grants, limits, environment and ABI.
     libraries: str = ""  # Those that a fork server has preloaded.
+
+    @property
+    def owner(self) -> tuple[str, ...]:
+        """What stays the same while its slot is held."""
+        return self[:4]
 
 
 class Slot:
@@ -53,6 +59,7 @@ class Pool:
         self._idle: dict[Kind, list[Slot]] = {}
         self._waiting: dict[Kind, deque[Gate[Slot]]] = {}
         self._busy_by_package: Counter[str] = Counter()
+        self._busy_by_owner: Counter[tuple[str, ...]] = Counter()
         self._busy = 0
         self._slots = 0
         self._janitor: threading.Thread | None = None
@@ -101,12 +108,24 @@ class Pool:
         return self._busy_by_package[kind.package]
 
     def _has_room(self, kind: Kind) -> bool:
-        return self._busy < (self._unreserved if self._share(kind) else self._size)
+        if self._busy >= (self._unreserved if self._share(kind) else self._size):
+            return False
+        needs_to_evict = self._slots == self._size and not self._idle.get(kind)
+        if not (needs_to_evict and kind.owner in self._busy_by_owner):
+            return True
+        # A start costs as much as a hundred quick calls, so one who has a worker waits for it.
+        other = self._longest_idle()
+        is_spare = time.monotonic() > other.idle_since + _IN_USE_S
+        return is_spare or self._share(other.kind) > self._share(kind) + 1
+
+    def _longest_idle(self) -> Slot:
+        oldest = (slots[0] for slots in self._idle.values() if slots)
+        return min(oldest, key=lambda slot: slot.idle_since)
 
     def _serve_next(self) -> bool:
         # `min` takes the first of equals, and a served kind goes to the back: round robin.
-        kind = min(self._waiting, key=self._share)
-        if not self._has_room(kind):
+        ready = filter(self._has_room, self._waiting)
+        if (kind := min(ready, key=self._share, default=None)) is None:
             return False
         queue = self._waiting.pop(kind)
         slot = self._occupy(kind)
@@ -119,6 +138,7 @@ class Pool:
     def _occupy(self, kind: Kind) -> Slot:
         self._busy += 1
         self._busy_by_package[kind.package] += 1
+        self._busy_by_owner[kind.owner] += 1
         if idle := self._idle.get(kind):
             slot = idle.pop()
             if slot.paused and slot.worker:
@@ -126,8 +146,7 @@ class Pool:
                 slot.worker.process.resume()
             return slot
         if self._slots == self._size:
-            oldest = (slots[0] for slots in self._idle.values() if slots)
-            self._evict(min(oldest, key=lambda slot: slot.idle_since))
+            self._evict(self._longest_idle())
         self._slots += 1
         if self._janitor is None:
             self._janitor = threading.Thread(
@@ -139,6 +158,8 @@ class Pool:
     def _vacate(self, slot: Slot) -> None:
         self._busy -= 1
         self._busy_by_package[slot.kind.package] -= 1
+        if left := self._busy_by_owner.pop(slot.kind.owner) - 1:
+            self._busy_by_owner[slot.kind.owner] = left
         if slot.worker and slot.worker.reusable:
             slot.idle_since = time.monotonic()
             self._idle.setdefault(slot.kind, []).append(slot)
@@ -155,6 +176,8 @@ class Pool:
         while not self._closed.wait(min(_PAUSE_AFTER_S, self._idle_s / 2)):
             self.retire(lambda slot: time.monotonic() - slot.idle_since > self._idle_s)
             with self._lock:
+                while self._waiting and self._serve_next():
+                    pass
                 self._idle = {kind: slots for kind, slots in self._idle.items() if slots}
                 for slot in (slot for slots in self._idle.values() for slot in slots):
                     # A thread that a tool left behind must not run on outside any call's time.
