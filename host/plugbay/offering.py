@@ -11,7 +11,8 @@ from plugbay.packages.model import Tool
 _WORD = r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*"
 _REVERSIBLE = re.compile(rf"{_WORD}/{_WORD}(\.{_WORD})*")
 
-_RESERVED = "plugbay__call", "plugbay__read", "plugbay__receipt", "plugbay__run"
+CALL, READ, RECEIPT, RUN = "plugbay__call", "plugbay__read", "plugbay__receipt", "plugbay__run"
+_RESERVED = CALL, READ, RECEIPT, RUN
 
 
 def plain_name(name: str) -> str:

@@ -9,26 +9,25 @@ from plugbay.dispatch.targets import PROVIDER
 from plugbay.loop.catalogue import OWN, Catalogue
 from plugbay.models import Message, ModelTool, estimate_tokens
 from plugbay.validation import Validator
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import TEXT, closed
 
 ATTACH = "plugbay/attach"
 
-CALL, RUN, READ = "plugbay__call", "plugbay__run", "plugbay__read"
+CALL, RUN, READ = offering.CALL, offering.RUN, offering.READ
 _MOST_TOOLS, _MOST_SKILLS = 128, 100
-_TEXT = {"type": "string"}
-_NAMED = _TEXT | {"description": "The name of an attached file, or of an earlier call's document."}
+_NAMED = TEXT | {"description": "The name of an attached file, or of an earlier call's document."}
 
 
 _FILES = {
     "type": "array",
-    "items": {"anyOf": [_NAMED, closed({"name": _TEXT, "text": _TEXT})]},
+    "items": {"anyOf": [_NAMED, closed({"name": TEXT, "text": TEXT})]},
 }
 _OWN = [
     ModelTool(
         CALL,
         "Call another tool with input files, or with records from a CSV, xlsx or JSON file.",
         closed(
-            {"tool": _TEXT},
+            {"tool": TEXT},
             arguments={"type": "object"},
             documents=_FILES,
             records_file=_NAMED,
@@ -38,16 +37,16 @@ _OWN = [
         RUN,
         "Run a skill's script in a sandbox, among copies of `files`. Read the skill first.",
         closed(
-            {"skill": _TEXT, "script": _TEXT},
-            args={"type": "array", "items": _TEXT},
-            stdin=_TEXT,
+            {"skill": TEXT, "script": TEXT},
+            args={"type": "array", "items": TEXT},
+            stdin=TEXT,
             files=_FILES,
         ),
     ),
     ModelTool(
         READ,
         "Read the text of a `document`, or the whole `result` of a call that was cut short.",
-        closed(document=_NAMED, result=_TEXT, start={"type": "integer", "minimum": 0}),
+        closed(document=_NAMED, result=TEXT, start={"type": "integer", "minimum": 0}),
     ),
 ]
 VALIDATORS = {tool.name: Validator(tool.schema) for tool in _OWN}

@@ -5,18 +5,17 @@ from typing import Any, NamedTuple
 import mcp_types as types
 
 from plugbay import Tool, offering
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import TEXT, closed
 
-CALL, RUN, RECEIPT = "plugbay__call", "plugbay__run", "plugbay__receipt"
+CALL, RUN, RECEIPT = offering.CALL, offering.RUN, offering.RECEIPT
 
-_TEXT = {"type": "string"}
-_SCRIPT = _TEXT | {"description": "A path in the skill's folder, or -m MODULE."}
+_SCRIPT = TEXT | {"description": "A path in the skill's folder, or -m MODULE."}
 _FILES = {
     "type": "array",
     "items": {
         "type": "object",
         "description": "A name with text or base64, or the uri of an earlier call's document.",
-        "properties": dict.fromkeys(("name", "text", "base64", "uri"), _TEXT),
+        "properties": dict.fromkeys(("name", "text", "base64", "uri"), TEXT),
         "additionalProperties": False,
         "oneOf": [{"required": keys} for keys in (["name", "text"], ["name", "base64"], ["uri"])],
     },
@@ -24,18 +23,18 @@ _FILES = {
 _OWN = {
     CALL: (
         "Call another of these tools, by its name or its title, with input files.",
-        closed({"tool": _TEXT}, arguments={"type": "object"}, documents=_FILES),
+        closed({"tool": TEXT}, arguments={"type": "object"}, documents=_FILES),
     ),
     RUN: (
         "Run a skill's script in a sandbox, among copies of `files`. Read the skill first.",
         closed(
-            {"skill": _TEXT, "script": _SCRIPT},
-            args={"type": "array", "items": _TEXT},
-            stdin=_TEXT,
+            {"skill": TEXT, "script": _SCRIPT},
+            args={"type": "array", "items": TEXT},
+            stdin=TEXT,
             files=_FILES,
         ),
     ),
-    RECEIPT: ("Get the outcome of a call that was waiting for a person.", closed({"id": _TEXT})),
+    RECEIPT: ("Get the outcome of a call that was waiting for a person.", closed({"id": TEXT})),
 }
 OWN_SCHEMAS = {name: schema for name, (_, schema) in _OWN.items()}
 
