@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import plugbay
 from plugbay import Host
+from plugbay.loop.kinds import on_track
 
 _OPTIONS = "account", "model", "system", "only", "max_turns"
 _KEPT = 64
@@ -18,14 +18,14 @@ class Chats:
         # So that a run does not read its whole history again. A sign-in changes the epoch.
         @functools.lru_cache(_KEPT)
         def opened(track: str, epoch: int, id: str, /, **options: Any) -> Any:
-            return _kind(track)(host, id, **options)
+            return on_track(track)(host, id, **options)
 
         self._opened = opened
 
     def request(self, verb: str, params: dict[str, Any], emit: Callable[..., None] | None) -> Any:
         track = params.pop("track", "local")
         if verb == "list":
-            return _kind(track).all(self._host, **params)
+            return on_track(track).all(self._host, **params)
         options = {name: params.pop(name) for name in _OPTIONS if name in params}
         if "only" in options:
             options["only"] = tuple(options["only"])
@@ -35,7 +35,3 @@ class Chats:
             params["on_event"] = lambda event: emit("chat", event.to_json())
         member = getattr(conversation, verb)
         return member(**params) if callable(member) else member
-
-
-def _kind(track: str) -> Any:
-    return plugbay.CloudConversation if track == "cloud" else plugbay.Conversation

@@ -4,6 +4,7 @@ import gc
 import os
 import shlex
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,7 @@ import plugbay
 from plugbay import Document, Host, PlugbayError
 from plugbay.cli import asking, output, receipts
 from plugbay.cli.shared import Exit, can_ask, json_option, open_host, out_options, scope_options
+from plugbay.loop.kinds import on_track
 
 if TYPE_CHECKING:
     from plugbay import CloudConversation, Conversation, Event, Receipt, Turn
@@ -73,20 +75,13 @@ def chat(
     if device and (track != "cloud" or allow):
         raise click.UsageError("--device takes --track cloud, and no --allow.")
     options |= {"device": device} if device else {}
-    conversation = _kind(track)(
-        host, id_, only=(*only, *["files"] * bool(allow)) if only else None, **options
-    )
-    gc.disable()  # Importing an SDK makes thousands of classes, and no garbage.
-    try:
-        _ = conversation.model  # So that its absence is said before anything is typed.
-    finally:
-        gc.freeze()
-        gc.enable()
+    wanted = {*only, *(["files"] if allow else [])}
+    conversation = on_track(track)(host, id_, only=wanted if only else None, **options)
+    _check_model(conversation)
     if track == "cloud":
-        _check_device(conversation, {*only, *["files"] * bool(allow)})
+        _check_device(conversation, wanted)
     else:
-        for name in set(only) - {tool.partition("/")[0] for tool in host.tools()}:
-            host.package(name)
+        check_installed(host, only)
     for path in allow:
         host.files.allow(
             path, conversation=conversation.id, account=conversation.account, track=track
@@ -95,24 +90,24 @@ def chat(
     if message is None and not resume and not os.isatty(0):
         message = sys.stdin.read(8 << 20)
     if message is not None or resume:
-        try:
-            turn = screen.run(message, files)
-        except KeyboardInterrupt:
-            output.say(f"\nconversation {conversation.id}: stopped", err=True, dim=True)
-            raise
-        sys.exit(Exit.HOST if screen.has_lost else _EXITS[turn.status])
-    while (message := _prompt()) is not None:
-        try:
-            screen.run(message, files)
-        except click.Abort:
-            output.say("A new message will cancel it.", err=True)
-        except KeyboardInterrupt:
-            output.say("\nStopped.", err=True, fg="red")
-        files = ()
+        sys.exit(screen.run_once(message, files))
+    screen.converse(files)
 
 
-def _kind(track: str) -> "type[Conversation] | type[CloudConversation]":
-    return plugbay.CloudConversation if track == "cloud" else plugbay.Conversation
+def check_installed(host: Host, names: Iterable[str]) -> None:
+    """So that a misspelt `--only` is an error, and does not quietly offer nothing."""
+    for name in set(names) - {tool.partition("/")[0] for tool in host.tools()}:
+        host.package(name)
+
+
+def _check_model(conversation: "Conversation | CloudConversation") -> None:
+    """So that its absence is said before anything is typed."""
+    gc.disable()  # Importing an SDK makes thousands of classes, and no garbage.
+    try:
+        _ = conversation.model
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _check_device(conversation: Any, wanted: set[str]) -> None:
@@ -157,10 +152,29 @@ class _Screen:
     ) -> None:
         self._host, self._conversation = host, conversation
         self._out, self._overwrite, self._as_json = out, overwrite, as_json
-        self._streamed = self.has_lost = False
+        self._streamed = self._has_lost = False
         self._made = {document.sha256 for document in conversation.documents} if out else set()
 
-    def run(self, message: str | None, files: tuple[str, ...]) -> "Turn":
+    def run_once(self, message: str | None, files: tuple[str, ...]) -> int:
+        """The exit code."""
+        try:
+            turn = self._run(message, files)
+        except KeyboardInterrupt:
+            output.say(f"\nconversation {self._conversation.id}: stopped", err=True, dim=True)
+            raise
+        return Exit.HOST if self._has_lost else _EXITS[turn.status]
+
+    def converse(self, files: tuple[str, ...]) -> None:
+        while (message := _prompt()) is not None:
+            try:
+                self._run(message, files)
+            except click.Abort:
+                output.say("A new message will cancel it.", err=True)
+            except KeyboardInterrupt:
+                output.say("\nStopped.", err=True, fg="red")
+            files = ()
+
+    def _run(self, message: str | None, files: tuple[str, ...]) -> "Turn":
         chat = self._conversation
         if message is None:
             for document in chat.documents if self._out else ():
@@ -239,7 +253,7 @@ class _Screen:
                 output.say(f"  saved {path}", err=True)
             self._made.add(document.sha256)
         except OSError as error:
-            self.has_lost = True
+            self._has_lost = True
             hint = "Use --resume with another --out, or with --overwrite."
             output.say(f"not_saved: {error}. {hint}", err=True, fg="red")
 
@@ -260,7 +274,7 @@ def chats(id_: str | None, remove: bool, track: str, account: str, as_json: bool
     if id_ is None:
         if remove:
             raise click.UsageError("--remove needs the ID of a conversation.")
-        listed = _kind(track).all(host, account=account)
+        listed = on_track(track).all(host, account=account)
         if as_json:
             return output.json_line([each._asdict() for each in listed])
         rows = [
@@ -268,7 +282,7 @@ def chats(id_: str | None, remove: bool, track: str, account: str, as_json: bool
             for each in listed
         ]
         return output.table(("Time", "Conversation", "Began with"), rows)
-    conversation = _kind(track)(host, id_, account=account)
+    conversation = on_track(track)(host, id_, account=account)
     if not (conversation.remove() if remove else (messages := conversation.messages)):
         raise PlugbayError("unknown_conversation", f"there is no conversation {id_!r}")
     if as_json:

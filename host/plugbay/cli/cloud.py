@@ -10,6 +10,7 @@ import click
 import plugbay
 from plugbay import PlugbayError, Receipt
 from plugbay.cli import asking, output
+from plugbay.cli.chat import check_installed
 from plugbay.cli.moments import since_option
 from plugbay.cli.shared import (
     account_option,
@@ -40,8 +41,7 @@ def connect(only: tuple[str, ...], name: str | None, account: str) -> None:
         output.say(f"{receipt.id} {receipt.tool} {receipt.status}", err=True, dim=True)
 
     host = open_host()
-    for package in set(only) - {tool.partition("/")[0] for tool in host.tools()}:
-        host.package(package)
+    check_installed(host, only)
     hooks: dict[str, Any] = {"on_state": on_state, "on_receipt": on_receipt}
     device = plugbay.Device(host, account=account, name=name, only=only or None, **hooks)
     signal.signal(signal.SIGTERM, signal.default_int_handler)

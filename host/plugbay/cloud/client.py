@@ -20,8 +20,8 @@ from plugbay.dispatch.documents import DocumentSource, Placing
 from plugbay.dispatch.inputs import Arguments, StrPath
 from plugbay.errors import PlugbayError
 from plugbay.host import Host
+from plugbay.loop.ids import new_id
 from plugbay.loop.orders import Order
-from plugbay.loop.run import new_id
 from plugbay.relay import documents, inputs, receipts
 from plugbay.relay.documents import Json
 

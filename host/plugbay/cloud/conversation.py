@@ -18,8 +18,8 @@ from plugbay.host import Host
 from plugbay.journal.transcripts import Listed
 from plugbay.loop.conversation import OnEvent
 from plugbay.loop.events import Turn
+from plugbay.loop.ids import new_conversation_id, new_id
 from plugbay.loop.messages import check_files, check_options, checked
-from plugbay.loop.run import new_id
 from plugbay.models import Message, ModelError
 from plugbay.relay import documents
 from plugbay.relay.documents import Json
@@ -49,7 +49,7 @@ class CloudConversation:
         device: str | None = None,
     ) -> None:
         check_options(only, max_turns)
-        self.id = f"chat-{os.urandom(6).hex()}" if id is None else id
+        self.id = new_conversation_id() if id is None else id
         self.account = account
         self._host, self._device = host, device
         self._cloud = Cloud(host, account=account)

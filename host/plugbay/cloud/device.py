@@ -15,12 +15,12 @@ from plugbay.cloud.sign_in import SignIn
 from plugbay.errors import PlugbayError
 from plugbay.host import Host
 from plugbay.loop import messages
+from plugbay.loop.alone import Jobs
 
 _TICK_S = 0.05
 _AS_BEFORE: Collection[str] = frozenset({""})
 _FIRST_PAUSE_S, _LONGEST_PAUSE_S, _STEADY_S = 0.05, 5, 5
-_serving: set[tuple[int, str]] = set()  # A host's locks do not exclude its own threads.
-_serving_lock = threading.Lock()
+_devices = Jobs["Device"]()
 
 
 class Device:
@@ -104,32 +104,26 @@ class Device:
         self.close()
 
     def _serve(self) -> None:
-        key, locks, name = (
-            (id(self._host), self._account),
-            self._host._core.home.locks,
-            f"device {self._account}",
-        )
-        with contextlib.ExitStack() as held:
-            held.callback(self._ready.set)
-            held.callback(self._closing.set)
-            try:
-                while not self._take(key, lambda: locks.try_exclusive(name)):
-                    self._become("standing by")
-                    if self._closing.wait(_TICK_S):
-                        return
-                held.callback(_release, key, lambda: locks.release(name))
-                held.callback(self._serving.close)
-                self._listen()
-            except PlugbayError as error:
-                self._fail(error)
-            except (OSError, ValueError):  # The host was closed, and its locks with it.
-                self._fail(PlugbayError("host_closed", "this host is closed"))
+        try:
+            while not self._serve_if_alone():
+                self._become("standing by")
+                if self._closing.wait(_TICK_S):
+                    return
+        except (OSError, ValueError):  # The host was closed, and its locks with it.
+            self._fail(PlugbayError("host_closed", "this host is closed"))
+        finally:
+            self._closing.set()
+            self._ready.set()
 
-    def _take(self, key: tuple[int, str], lock: Callable[[], bool]) -> bool:
-        with _serving_lock:
-            if is_taken := key not in _serving and lock():
-                _serving.add(key)
-            return is_taken
+    def _serve_if_alone(self) -> bool:
+        with _devices.taken(self._host, f"device {self._account}", self) as is_alone:
+            if is_alone:
+                with contextlib.closing(self._serving):
+                    try:
+                        self._listen()
+                    except PlugbayError as error:
+                        self._fail(error)
+            return is_alone
 
     def _listen(self) -> None:
         pause = _FIRST_PAUSE_S
@@ -182,9 +176,3 @@ class Device:
         self._state = state
         self._ready.set()
         return True
-
-
-def _release(key: tuple[int, str], unlock: Callable[[], None]) -> None:
-    with _serving_lock, contextlib.suppress(OSError, ValueError):  # The host may be closed.
-        _serving.discard(key)
-        unlock()

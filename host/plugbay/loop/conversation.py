@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -16,9 +15,11 @@ from plugbay.journal import transcripts
 from plugbay.journal.scopes import check_name
 from plugbay.journal.transcripts import Listed, Transcript
 from plugbay.loop import messages
+from plugbay.loop.alone import Jobs
 from plugbay.loop.catalogue import Catalogue
 from plugbay.loop.events import Event, Turn
 from plugbay.loop.history import History
+from plugbay.loop.ids import new_conversation_id
 from plugbay.loop.inbox import Inbox
 from plugbay.loop.local import Decide, LocalTrack
 from plugbay.loop.offers import ATTACH, Offers
@@ -33,8 +34,7 @@ _HOW_TO_SET_ONE = (
     "for Ollama or llama.cpp), anthropic:NAME (with ANTHROPIC_API_KEY), or gateway:NAME after "
     "`plugbay login`."
 )
-_running: dict[tuple[int, str], Inbox] = {}  # By the host and the conversation's lock.
-_running_lock = threading.Lock()
+_running = Jobs[Inbox]()
 
 
 class Conversation:
@@ -56,7 +56,7 @@ class Conversation:
         only: Collection[str] | None = None,
         max_turns: int = 100,
     ) -> None:
-        self.id = f"chat-{os.urandom(6).hex()}" if id is None else id
+        self.id = new_conversation_id() if id is None else id
         check_name("conversation", self.id)
         messages.check_options(only, max_turns)
         self.account = account
@@ -65,7 +65,7 @@ class Conversation:
         self._where: dict[str, Any] = {"account": account, "conversation": self.id}
         self._lock_name = f"run {self._scope.prefix}{self.id}"
         self._model, self._system, self._only, self._max_turns = model, system, only, max_turns
-        self._history: History | None = None
+        self._kept: tuple[History, Transcript] | None = None
         self._offers: tuple[bytes, Offers] | None = None  # With the bell as it then was.
         self._decide: Decide | None = None
         self._unsent: list[str] = []
@@ -97,10 +97,13 @@ class Conversation:
     @property
     def documents(self) -> list[Document]:
         """The latest of each name that its calls made."""
-        places = self._read().documents
-        ids = dict.fromkeys(call_id for call_id, side in places.values() if side == "out")
-        receipts = filter(None, (self._host.receipt(call_id, **self._where) for call_id in ids))
-        return [d for each in receipts for d in each.documents if places[d.name][0] == each.id]
+        return [
+            document
+            for call_id, names in self._read().outputs().items()
+            if (receipt := self._host.receipt(call_id, **self._where))
+            for document in receipt.documents
+            if document.name in names
+        ]
 
     def send(
         self, text: str, *, files: Iterable[DocumentSource] | None = None, on_event: OnEvent = None
@@ -172,12 +175,20 @@ class Conversation:
         return replace(turn, unsent=unsent)
 
     def _post(self, text: str, steers: bool) -> bool:
-        inbox = _running.get((id(self._host), self._lock_name))
+        inbox = _running.holder(self._host, self._lock_name)
         return inbox is not None and inbox.put(messages.checked(text), steers)
 
     def _read(self) -> History:
         self._host._core.check_open()
-        return History(Transcript(self._scope, self.id))
+        return History(Transcript(self._scope, self.id).read())
+
+    def _history(self) -> History:
+        """That of the last run, unless another object or process has written since."""
+        if not self._kept or not self._kept[0].is_committed or self._kept[1].is_stale():
+            history, transcript = History(), Transcript(self._scope, self.id)
+            history.open_for(transcript.append, transcript.read())
+            self._kept = history, transcript
+        return self._kept[0]
 
     @contextlib.contextmanager
     def _run(self, on_event: OnEvent) -> Iterator[Run]:
@@ -185,31 +196,24 @@ class Conversation:
         fence = list(host._core.fences.current(self.track, self.account, self.id))
         model = self.model
         with self._alone() as inbox:
-            if not self._history or self._history.is_stale():
-                self._history = self._read()
             if not self._offers or self._offers[0] != host._core.fences.bell[:]:
                 rung, catalogue = host._core.fences.bell[:], Catalogue.of(host).only(self._only)
                 self._offers = rung, Offers(catalogue, model.context_tokens // 2)
             track = LocalTrack(host, scope, self.id, fence, self._decide)
             toolbox, options = Toolbox(track, self._offers[1]), (self._system, self._max_turns)
-            yield Run(track, self._history, inbox, toolbox, model, *options, on_event)
+            yield Run(track, self._history(), inbox, toolbox, model, *options, on_event)
 
     @contextlib.contextmanager
     def _alone(self) -> Iterator[Inbox]:
-        key, locks = (id(self._host), self._lock_name), self._host._core.home.locks
         self._host._core.check_open()
-        with _running_lock:
-            if key in _running or not locks.try_exclusive(self._lock_name):
+        with _running.taken(self._host, self._lock_name, inbox := Inbox()) as is_alone:
+            if not is_alone:
                 message = f"the conversation {self.id!r} has a run going on"
                 raise PlugbayError("conversation_busy", message, "Wait for it, or stop it first.")
-            inbox = _running[key] = Inbox()
-        try:
-            yield inbox
-        finally:
-            self._unsent += inbox.close()
-            with _running_lock, contextlib.suppress(OSError, ValueError):  # The host may be closed.
-                del _running[key]
-                locks.release(self._lock_name)
+            try:
+                yield inbox
+            finally:
+                self._unsent += inbox.close()
 
 
 def _continued(run: Run) -> Turn:

@@ -1,11 +1,13 @@
 """A conversation's state, which is nothing but its entries, folded."""
 
 from collections import deque
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from plugbay.journal.transcripts import Entry
-from plugbay.loop.track import Entries
 from plugbay.models import Message, ToolCall, estimate_tokens
+
+Append = Callable[[list[Entry]], None]
 
 _SUMMARY = "The conversation so far, as you summarised it:\n\n"
 
@@ -13,7 +15,7 @@ _SUMMARY = "The conversation so far, as you summarised it:\n\n"
 class History:
     """An entry has a `message`, a `summary` of the first `upto` in context, or a run's `end`."""
 
-    def __init__(self, transcript: Entries) -> None:
+    def __init__(self, stored: Iterable[Entry] = ()) -> None:
         self.messages: list[Message] = []
         self.context: list[Message] = []  # What the model is sent.
         self.tokens = 0
@@ -25,17 +27,27 @@ class History:
         self.turns = self.failures = 0
         self.reply = ""  # The model's last, in this run.
         self._uncommitted: list[Entry] = []
-        self.moved_to(transcript)
-
-    def moved_to(self, transcript: Entries) -> "History":
-        """Go on with a store whose `read` gives what this has not yet seen."""
-        self._transcript = transcript
-        for entry in transcript.read():
+        self._append: Append | None = None
+        for entry in stored:
             self._fold(entry)
-        return self
 
-    def is_stale(self) -> bool:
-        return bool(self._uncommitted) or self._transcript.is_stale()
+    def open_for(self, append: Append, unseen: Iterable[Entry] = ()) -> None:
+        """Catch up with what is stored, and commit through `append` from now on."""
+        self._append = append
+        for entry in unseen:
+            self._fold(entry)
+
+    @property
+    def is_committed(self) -> bool:
+        return not self._uncommitted
+
+    def outputs(self) -> dict[str, set[str]]:
+        """The calls that made the latest document of some name, each with those names."""
+        found: dict[str, set[str]] = {}
+        for name, (call_id, side) in self.documents.items():
+            if side == "out":
+                found.setdefault(call_id, set()).add(name)
+        return found
 
     def say(self, message: Message, **more: Any) -> None:
         self.add({"message": message.to_json(), **more}, message)
@@ -46,7 +58,8 @@ class History:
 
     def commit(self) -> None:
         if self._uncommitted:
-            self._transcript.append(self._uncommitted)
+            assert self._append, "this history was opened only for reading"
+            self._append(self._uncommitted)
             self._uncommitted = []
 
     def _fold(self, entry: Entry, message: Message | None = None) -> None:

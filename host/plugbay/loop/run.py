@@ -1,8 +1,6 @@
 """One run of the loop: from a person's message or answer until the model is done, or must wait."""
 
 import itertools
-import os
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +10,7 @@ from plugbay.errors import HomeError, JournalError, PlugbayError
 from plugbay.loop import compaction, results
 from plugbay.loop.events import Event, Turn
 from plugbay.loop.history import History
+from plugbay.loop.ids import new_id
 from plugbay.loop.inbox import Inbox
 from plugbay.loop.toolbox import Toolbox
 from plugbay.loop.track import OnProgress, Track
@@ -212,8 +211,3 @@ class Run:
 
 def _waiting(pending: Receipt) -> Turn:
     return Turn("waiting", pending=pending, error=pending.error)
-
-
-def new_id(kind: str) -> str:
-    """In time order, so that the journal's index grows at one end."""
-    return f"{kind}_{time.time_ns() // 1000:x}{os.urandom(6).hex()}"

@@ -1,6 +1,6 @@
 """All that a run needs of the place where its conversation lives."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 from plugbay.calls import Progress, Receipt
@@ -34,13 +34,3 @@ class Track(Protocol):
 
     def skill(self, ref: str) -> tuple[str, str]:
         """Its package's name, and a name that means only this skill."""
-
-
-class Entries(Protocol):
-    """Where a conversation is stored."""
-
-    def read(self) -> Iterable[dict[str, Any]]: ...
-
-    def append(self, entries: list[dict[str, Any]]) -> None: ...
-
-    def is_stale(self) -> bool: ...

@@ -9,6 +9,7 @@ from plugbay.calls import Status
 from plugbay.loop.catalogue import OWN, Version
 from plugbay.relay.documents import Json
 from plugbay.server.engine import Reader, Transaction
+from plugbay.server.keys import Keyed, id_of
 from plugbay.server.store import Store, now
 
 _COLUMNS = (
@@ -27,7 +28,7 @@ class Origin(NamedTuple):
 
 
 @dataclass
-class Call:
+class Call(Keyed):
     key: str
     conversation: str | None
     run: str | None
@@ -47,14 +48,6 @@ class Call:
     receipt: Json | None = None
 
     @property
-    def account(self) -> str:
-        return self.key.partition("/")[0]
-
-    @property
-    def id(self) -> str:
-        return self.key.partition("/")[2]
-
-    @property
     def is_open(self) -> bool:
         return self.status in (Status.RUNNING, Status.PENDING)
 
@@ -70,7 +63,7 @@ class Call:
 
     def to_json(self) -> Json:
         receipt = self.receipt if self.receipt and self.status != Status.RUNNING else {}
-        conversation, run = (key and key.partition("/")[2] for key in (self.conversation, self.run))
+        conversation, run = (key and id_of(key) for key in (self.conversation, self.run))
         return {
             "tool": self.tool,
             "version": self.package.version,

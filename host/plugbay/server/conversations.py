@@ -10,12 +10,14 @@ from plugbay.calls import CallError
 from plugbay.dispatch.inputs import canonical
 from plugbay.journal.transcripts import Entry
 from plugbay.loop import messages
-from plugbay.loop.run import new_id
+from plugbay.loop.history import History
+from plugbay.loop.ids import new_conversation_id, new_id
 from plugbay.relay import documents
 from plugbay.relay.documents import Json
 from plugbay.server import accounts, calls, credits, devices, runs, uploads
 from plugbay.server.calls import Origin
 from plugbay.server.engine import Reader, Transaction
+from plugbay.server.keys import account_of, id_of
 from plugbay.server.refusals import RequestError
 from plugbay.server.runs import Options, Run
 from plugbay.server.schema import OPEN
@@ -29,7 +31,7 @@ def begin(services: Services, account: str, token_id: str, asked: Json) -> tuple
     digest = hashlib.sha256(canonical(asked)).hexdigest()
     if repeated := _repeated(store, store, key, digest):
         return repeated, True
-    conversation = f"{account}/{asked.get('conversation') or f'chat-{os.urandom(6).hex()}'}"
+    conversation = f"{account}/{asked.get('conversation') or new_conversation_id()}"
     options, entry, attached = _prepare(services, conversation, token_id, digest, asked)
     with store.transaction(account) as tx:
         if repeated := _repeated(store, tx, key, digest):
@@ -82,7 +84,7 @@ def listed(store: Store, account: str, limit: int) -> list[Json]:
     sql = """SELECT key, run, updated FROM conversations WHERE account = ?
         ORDER BY created DESC LIMIT ?"""
     return [
-        {"id": key.partition("/")[2], "title": entry["message"]["text"][:80], "time": updated}
+        {"id": id_of(key), "title": entry["message"]["text"][:80], "time": updated}
         for key, last, updated in store.query(sql, account, limit)
         if (run := runs.find(store, store, last))
         for entry in runs.entries(store, store, run, 0, 1)
@@ -92,22 +94,16 @@ def listed(store: Store, account: str, limit: int) -> list[Json]:
 def shown(store: Store, conversation: str) -> Json:
     """With the latest document of each name that its calls made."""
     run = get(store, store, conversation)
-    entries = runs.entries(store, store, run, 0)
-    places = {
-        name: (id_, side) for each in entries for name, id_, side in each.get("documents", ())
-    }
-    makers = dict.fromkeys(id_ for id_, side in places.values() if side == "out")
-    made = filter(None, (calls.find(store, store, f"{run.account}/{id_}") for id_ in makers))
-    return {
-        "id": conversation.partition("/")[2],
-        "messages": [entry["message"] for entry in entries if "message" in entry],
-        "documents": [
-            document
-            for call in made
-            for document in call.to_json()["documents"]
-            if places.get(document["name"]) == (call.id, "out")
-        ],
-    }
+    history = History(runs.entries(store, store, run, 0))
+    made = [
+        document
+        for call_id, names in history.outputs().items()
+        if (call := calls.find(store, store, f"{run.account}/{call_id}"))
+        for document in call.to_json()["documents"]
+        if document["name"] in names
+    ]
+    said = [message.to_json() for message in history.messages]
+    return {"id": id_of(conversation), "messages": said, "documents": made}
 
 
 def shown_run(store: Store, run: Run) -> Json:
@@ -115,7 +111,7 @@ def shown_run(store: Store, run: Run) -> Json:
     [last] = [{}] if at is None else runs.entries(store, store, run, at, 1)
     return turn(last) | {
         "id": run.id,
-        "conversation": run.conversation.partition("/")[2],
+        "conversation": id_of(run.conversation),
         "uid": run.uid,
         "status": run.status,
         "time": run.created,
@@ -133,7 +129,7 @@ def turn(entry: Entry) -> Json:
 
 def erase(store: Store, conversation: str) -> None:
     """Its audit entries and its charges stay, and so does what the devices' journals have."""
-    with store.transaction(account := conversation.partition("/")[0]) as tx:
+    with store.transaction(account := account_of(conversation)) as tx:
         run = get(store, tx, conversation)
         sql = f"SELECT 1 FROM calls WHERE conversation = ? AND {OPEN}"
         if run.ended is None or tx.query(sql, conversation):
@@ -143,7 +139,7 @@ def erase(store: Store, conversation: str) -> None:
         tx.query("DELETE FROM conversations WHERE key = ?", conversation)
         uploads.erase(tx, "conversation = ?", conversation)
         calls.erase(store, tx, "conversation = ?", conversation)
-        store.audit(tx, account, "conversation.erased", conversation=conversation.partition("/")[2])
+        store.audit(tx, account, "conversation.erased", conversation=id_of(conversation))
 
 
 def prune(store: Store, before: str) -> None:
@@ -175,7 +171,7 @@ def _unneeded(reader: Reader, account: str, before: str) -> str:
 def _prepare(
     services: Services, conversation: str, token_id: str, digest: str, asked: Json
 ) -> tuple[Options, Entry | None, list[Json]]:
-    store, account = services.store, conversation.partition("/")[0]
+    store, account = services.store, account_of(conversation)
     name, model = services.model(asked.get("model"))
     credits.check(accounts.find(store, account))
     device = devices.choose(store, account, asked.get("device"))
@@ -211,10 +207,10 @@ def _check_room(services: Services, tx: Transaction, account: str) -> None:
 
 
 def _busy(run: Run) -> RequestError:
-    message = f"the conversation {run.conversation.partition('/')[2]!r} has a run going on"
+    message = f"the conversation {id_of(run.conversation)!r} has a run going on"
     return RequestError("conversation_busy", message, "Wait for it, or stop it first.")
 
 
 def _unknown(conversation: str) -> RequestError:
-    message = f"there is no conversation {conversation.partition('/')[2]!r}"
+    message = f"there is no conversation {id_of(conversation)!r}"
     return RequestError("unknown_conversation", message)

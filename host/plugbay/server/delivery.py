@@ -8,6 +8,7 @@ from plugbay.errors import JournalError
 from plugbay.server import calls
 from plugbay.server.calls import Call
 from plugbay.server.devices import Device
+from plugbay.server.keys import account_of, id_of
 from plugbay.server.relaying import Relay
 from plugbay.server.store import Store, now
 
@@ -42,7 +43,7 @@ def sweep(store: Store, relay: Relay) -> None:
     where = f"deadline < ? ORDER BY deadline LIMIT {_PAGE}"
     while overdue := store.query(f"SELECT key FROM calls WHERE {where}", now()):
         for (key,) in overdue:
-            with store.transaction(key.partition("/")[0]) as tx:
+            with store.transaction(account_of(key)) as tx:
                 try:
                     found = calls.select(store, tx, f"key = ? AND {where}", key, now())
                 except JournalError as error:  # One damaged row must not hold up the others.
@@ -55,6 +56,6 @@ def sweep(store: Store, relay: Relay) -> None:
 def _as_sent(store: Store, call: Call) -> bytes:
     request = {"id": call.id, "position": call.position, "digest": call.digest}
     request |= call.request or {}
-    request["conversation"] = call.conversation and call.conversation.partition("/")[2]
+    request["conversation"] = call.conversation and id_of(call.conversation)
     frozen = calls.frozen_input(store, call.key) if request["kind"] == "call" else None
     return orjson.dumps(request | {"input": frozen})

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from plugbay.loop.catalogue import Catalogue
 from plugbay.server.engine import Reader, Transaction
+from plugbay.server.keys import id_of
 from plugbay.server.refusals import RequestError
 from plugbay.server.schema import OPEN
 from plugbay.server.store import Store, now, token_hash
@@ -123,5 +124,5 @@ def _parsed(store: Store, key: str, announced: int) -> Catalogue:
 
 
 def _read(store: Store, reader: Reader, key: str) -> dict[str, Any]:
-    rows = reader.query("SELECT sealed FROM catalogues WHERE device = ?", key.partition("/")[2])
+    rows = reader.query("SELECT sealed FROM catalogues WHERE device = ?", id_of(key))
     return dict(store.open("catalogue", key, rows[0][0])) if rows else NOTHING.to_json()

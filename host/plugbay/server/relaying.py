@@ -14,6 +14,7 @@ from plugbay.server.accounts import Account
 from plugbay.server.calls import Call, Origin
 from plugbay.server.devices import Device
 from plugbay.server.engine import Reader, Transaction
+from plugbay.server.keys import account_of, id_of
 from plugbay.server.refusals import RequestError
 from plugbay.server.store import Store, now
 
@@ -79,12 +80,12 @@ class Relay:
 
     def answer(self, key: str, by: Account, answer: Any, step: int | None) -> None:
         store = self._store
-        with store.transaction(key.partition("/")[0]) as tx:
+        with store.transaction(account_of(key)) as tx:
             call = calls.find(store, tx, key)
             if not call or call.status != Status.PENDING:
-                raise not_pending(key.partition("/")[2])
+                raise not_pending(id_of(key))
             if call.account != by.name and not call.needs_approval:
-                raise not_pending(key.partition("/")[2])
+                raise not_pending(id_of(key))
             pending = receipts.from_json(call.to_json(), call.account, lambda _: iter(()))
             # A view's schema is a device's word, and may take any time to apply. It checks that.
             value = views.checked_answer(pending, answer, step, must_fit=False)
@@ -186,5 +187,5 @@ class Relay:
 
     def _audit(self, tx: Transaction, call: Call, action: str, **details: Any) -> None:
         what = {"call": call.id, "tool": call.tool, "package": call.package.digest}
-        where = {"device": call.device, "run": call.run and call.run.partition("/")[2]}
+        where = {"device": call.device, "run": call.run and id_of(call.run)}
         self._store.audit(tx, call.account, action, **what, **where, **details)

@@ -1,10 +1,12 @@
 """Runs, their conversations' entries and their inboxes, as they are stored."""
 
+from dataclasses import astuple, dataclass
 from typing import Any, NamedTuple
 
 from plugbay.errors import JournalError
 from plugbay.journal.transcripts import Entry
 from plugbay.server.engine import Reader, Transaction
+from plugbay.server.keys import Keyed, id_of
 from plugbay.server.refusals import RequestError
 from plugbay.server.store import Store, ordered_id
 
@@ -23,7 +25,8 @@ class Options(NamedTuple):
     digest: str  # Of the request that began it, to know a repeat by.
 
 
-class Run(NamedTuple):
+@dataclass(frozen=True)
+class Run(Keyed):
     key: str
     conversation: str
     uid: str
@@ -37,14 +40,6 @@ class Run(NamedTuple):
     ended: int | None
     options: Options
 
-    @property
-    def account(self) -> str:
-        return self.key.partition("/")[0]
-
-    @property
-    def id(self) -> str:
-        return self.key.partition("/")[2]
-
 
 class Posted(NamedTuple):
     id: str
@@ -54,20 +49,21 @@ class Posted(NamedTuple):
 
 def find(store: Store, reader: Reader, key: str) -> Run | None:
     for *row, sealed in reader.query(f"SELECT {_COLUMNS} FROM runs WHERE key = ?", key):
-        return Run._make([*row, Options(*store.open("run", key, sealed, *row[1:3]))])
+        row.append(Options(*store.open("run", key, sealed, *row[1:3])))
+        return Run(*row)
     return None
 
 
 def get(store: Store, reader: Reader, key: str) -> Run:
     if not (run := find(store, reader, key)):
-        raise RequestError("unknown_run", f"there is no run {key.partition('/')[2]}")
+        raise RequestError("unknown_run", f"there is no run {id_of(key)}")
     return run
 
 
 def insert(store: Store, tx: Transaction, run: Run) -> None:
     sealed = store.seal("run", run.key, list(run.options), run.conversation, run.uid)
     sql = f"INSERT INTO runs (account, {_COLUMNS}) VALUES ({', '.join('?' * 13)})"
-    tx.query(sql, run.account, *run[:-1], sealed)
+    tx.query(sql, run.account, *astuple(run)[:-1], sealed)
     wake(tx, run.key)
 
 

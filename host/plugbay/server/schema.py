@@ -1,6 +1,5 @@
 """Format 1 of the server's database, in SQL that SQLite and PostgreSQL both take.
 
-A `key` is an account's name, a slash and an id, so no query by key can reach another account.
 Times are ISO 8601 text in UTC. A `sealed` column opens only in its own row.
 """
 

@@ -19,6 +19,7 @@ from plugbay.home.keys import KeyFile, KeySource
 from plugbay.home.sealing import KEY_BYTES, Sealer
 from plugbay.hooks import load_providers
 from plugbay.server.engine import Engine, FirstRow, Reader, Transaction
+from plugbay.server.keys import account_of
 from plugbay.server.schema import FORMAT
 from plugbay.server.sqlite import Sqlite
 
@@ -56,11 +57,11 @@ class Store:
             data = value if isinstance(value, bytes) else orjson.dumps(value)
         except orjson.JSONEncodeError as error:
             raise PlugbayError("invalid_request", f"the {kind} cannot be stored: {error}") from None
-        return self.sealer(key.partition("/")[0]).seal(data, _place(kind, key, bound))
+        return self.sealer(account_of(key)).seal(data, _place(kind, key, bound))
 
     def open_bytes(self, kind: str, key: str, sealed: bytes, *bound: object) -> bytes:
         try:
-            return self.sealer(key.partition("/")[0]).open(sealed, _place(kind, key, bound))
+            return self.sealer(account_of(key)).open(sealed, _place(kind, key, bound))
         except JournalError as error:
             hint = "Restore the server's database from a backup."
             raise JournalError(error.code, error.message, hint) from None

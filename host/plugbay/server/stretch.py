@@ -37,7 +37,8 @@ class Stretch:
         self._services, self._store = services, services.store
         self._is_stopping, self._has_news, self._is_resting = run.stopping, True, False
         self.count = kept[1] if kept else 0  # of the entries that are stored
-        self.history = kept[0].moved_to(self) if kept else History(self)
+        self.history = kept[0] if kept else History()
+        self.history.open_for(self._append, self._unseen())
 
     def hear(self, news: bytes) -> None:
         self._has_news = True
@@ -61,15 +62,12 @@ class Stretch:
             with self._store.transaction(self.run.account) as tx:
                 self.has_rested = runs.rest(tx, self.run)
 
-    def read(self) -> Iterator[Entry]:
+    def _unseen(self) -> Iterator[Entry]:
         for entry in runs.entries(self._store, self._store, self.run, self.count):
             self.count += 1
             yield entry
 
-    def is_stale(self) -> bool:
-        return False
-
-    def append(self, entries: list[Entry]) -> None:
+    def _append(self, entries: list[Entry]) -> None:
         with self._store.transaction(self.run.account) as tx:
             self._look(tx)
             for id_ in self.inbox.taken:

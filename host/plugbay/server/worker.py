@@ -16,6 +16,7 @@ from plugbay.loop.scripted import ScriptedModel
 from plugbay.loop.toolbox import Toolbox
 from plugbay.server import accounts, allowed, devices, runs
 from plugbay.server.devices import Device
+from plugbay.server.keys import account_of
 from plugbay.server.schema import OPEN
 from plugbay.server.services import Services
 from plugbay.server.store import now
@@ -38,7 +39,7 @@ class Worker:
         self._offers = functools.lru_cache(_KEPT)(self._make_offers)
 
     def submit(self, key: str) -> Future[None]:
-        return self._threads.submit(key.partition("/")[0], self._work, key)
+        return self._threads.submit(account_of(key), self._work, key)
 
     def close(self) -> None:
         self._threads.close()
@@ -68,7 +69,7 @@ class Worker:
     def _await_the_database(self, key: str, pause_s: float) -> None:
         """So that the model is not asked for a reply that cannot be kept, or charged."""
         self._store.hub.closing.wait(pause_s)
-        with self._store.transaction(key.partition("/")[0]) as tx:
+        with self._store.transaction(account_of(key)) as tx:
             tx.query("UPDATE runs SET wakes = wakes WHERE key = ?", key)
 
     def _advance(self, key: str, failure: CallError | None) -> bool:
@@ -120,7 +121,7 @@ class Worker:
 
     def _abandon(self, key: str, failure: CallError) -> None:
         """Even its history cannot be read, so it gets no more than an end."""
-        with self._store.transaction(key.partition("/")[0]) as tx:
+        with self._store.transaction(account_of(key)) as tx:
             run = runs.get(self._store, tx, key)
             seq = runs.count_entries(tx, run.uid)
             runs.append(self._store, tx, run, seq, [{"end": "failed", "error": vars(failure)}])

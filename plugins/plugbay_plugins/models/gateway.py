@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from typing import Any
 
 import httpx2
@@ -76,37 +76,25 @@ async def _read_reply(
     if not response.headers.get("content-type", "").startswith("text/event-stream"):
         raise sign_in.refusal(response.status_code, await response.aread())
     outcome: Reply | ModelError | None = None
-    async for name, data in _events(response):
-        if isinstance(event := _decode(sign_in, name, data), str):
-            on_text(event)
-        elif outcome is None:
-            outcome = event
+    with contextlib.suppress(httpx2.TransportError):  # A cut stream is one that ended early.
+        async for sent in httpx2.EventSource(response, max_event_size=None):
+            if isinstance(event := _decode(sign_in, sent.event, sent.data), str):
+                on_text(event)
+            elif outcome is None:
+                outcome = event
     if isinstance(outcome, Reply):
         return outcome
     message = f"the stream from {sign_in.url} ended before its reply"
     raise outcome or ModelError("stream_ended", message, "Try again.")
 
 
-def _decode(sign_in: SignIn, name: bytes, data: bytes) -> str | Reply | ModelError | None:
+def _decode(sign_in: SignIn, name: str, data: str) -> str | Reply | ModelError | None:
     try:
-        if name == b"text":
+        if name == "text":
             return str(json.loads(data)["text"])
-        if name == b"reply":
+        if name == "reply":
             said = json.loads(data)
             return Reply(Message.from_json(said["message"]), Usage(**said["usage"]), said["is_cut"])
     except (ValueError, TypeError, KeyError, AttributeError):
         return sign_in.refusal(200, b"")
-    return sign_in.refusal(200, data) if name == b"error" else None
-
-
-async def _events(response: httpx2.Response) -> AsyncIterator[tuple[bytes, bytes]]:
-    """Each whole event's name and data, until the connection ends in whatever way."""
-    unread = bytearray()
-    with contextlib.suppress(httpx2.TransportError):
-        async for chunk in response.aiter_bytes():
-            unread += chunk
-            while (end := unread.find(b"\n\n")) >= 0:
-                lines = (line.partition(b": ") for line in bytes(unread[:end]).split(b"\n"))
-                fields = {name: value for name, _, value in lines}
-                del unread[: end + 2]
-                yield fields.get(b"event", b""), fields.get(b"data", b"")
+    return sign_in.refusal(200, data.encode()) if name == "error" else None

@@ -5,8 +5,8 @@ import time
 import orjson
 
 from plugbay.calls import CallError, Status
+from plugbay.loop.ids import new_id
 from plugbay.loop.orders import Order
-from plugbay.loop.run import new_id
 from plugbay.relay import inputs
 from plugbay.relay.documents import Json
 from plugbay.server import calls, devices, responses, uploads
@@ -14,6 +14,7 @@ from plugbay.server.calls import Call, Origin
 from plugbay.server.endpoints import SMALL, Visit, endpoint
 from plugbay.server.engine import Reader
 from plugbay.server.hub import Waiter
+from plugbay.server.keys import id_of
 from plugbay.server.refusals import RequestError
 
 _WAIT = {"wait": "Seconds, up to 50, to wait while the call is running."}
@@ -148,4 +149,4 @@ def _get(visit: Visit, reader: Reader, key: str) -> Call:
 
 
 def _unknown(key: str) -> RequestError:
-    return RequestError("unknown_call", f"there is no call {key.partition('/')[2]}")
+    return RequestError("unknown_call", f"there is no call {id_of(key)}")
