@@ -170,19 +170,50 @@ def configure_uv(text, tmp_path, monkeypatch):
     monkeypatch.setenv("UV_CONFIG_FILE", str(tmp_path / "uv.toml"))
 
 
+@pytest.mark.parametrize("key", ["target", "prefix", "output-file"])
 def test_uv_settings_for_the_hosts_own_environments_do_not_apply(
-    host, install, index, tmp_path, monkeypatch
+    host, install, index, tmp_path, monkeypatch, key
 ):
     for name in "UV_COMPILE_BYTECODE", "UV_NO_BINARY", "UV_VENV_SEED":
         monkeypatch.setenv(name, "1")
     monkeypatch.setenv("UV_NO_BINARY_PACKAGE", "lib")
-    flags = "emit-index-url", "emit-build-options", "no-deps"
-    configure_uv("[pip]" + "".join(f"\n{flag} = true" for flag in flags), tmp_path, monkeypatch)
+    monkeypatch.setenv("UV_CONSTRAINT", str(tmp_path / "absent.txt"))
+    flags = "emit-index-url", "emit-build-options", "no-deps", "system"
+    settings = [f"{flag} = true" for flag in flags] + [f"{key} = '{tmp_path / 'elsewhere'}'"]
+    configure_uv(
+        "\n".join(["[pip]", "no-emit-package = ['deep']", *settings]), tmp_path, monkeypatch
+    )
     wheel(tmp_path / "index/lib", "lib", {"lib.py": "from deep import VALUE"}, ["deep"])
     wheel(tmp_path / "index/deep", "deep", {"deep.py": "VALUE = 7"})
     index("lib"), index("deep")
     install(USES.format("lib"), dependencies=["lib"])
     assert host.call("pkg/value").result() == 7
+    assert not (tmp_path / "elsewhere").exists()
+
+
+def test_the_users_and_the_systems_indexes_apply_and_not_a_surrounding_projects(
+    host, install, index, tmp_path, monkeypatch
+):
+    settings = {
+        "user/uv/uv.toml": "offline = true\n[pip]\nfind-links = ['../wheels']",
+        "system/uv/uv.toml": "[[index]]\nurl = '../../index'\ndefault = true",
+        "uv.toml": "no-index = true",
+    }
+    assert host.home.is_relative_to(write_files(tmp_path, settings))
+    monkeypatch.delenv("UV_DEFAULT_INDEX")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "system"))
+    wheel(tmp_path / "user/wheels", "lib", {"lib.py": "from deep import VALUE"}, ["deep"])
+    wheel(tmp_path / "index/deep", "deep", {"deep.py": "VALUE = 7"})
+    index("deep")
+    install(USES.format("lib"), dependencies=["lib"])
+    assert host.call("pkg/value").result() == 7
+
+
+def test_unreadable_uv_settings_are_named(install, tmp_path, monkeypatch):
+    configure_uv("[pip", tmp_path, monkeypatch)
+    with pytest.raises(plugbay.PackageError, match=r"uv\.toml cannot be read"):
+        install(USES.format("lib"), dependencies=["lib"])
 
 
 @pytest.mark.parametrize("setting", ["no-binary-package = ['lib']", "pip.no-binary = ['lib']"])
@@ -191,6 +222,6 @@ def test_no_uv_setting_gets_a_build_run_unconfined(
 ):
     source_only(f"open({str(tmp_path / 'escaped')!r}, 'w')")
     configure_uv(setting, tmp_path, monkeypatch)
-    with pytest.raises(plugbay.PackageError, match="Remove no-binary"):
+    with pytest.raises(plugbay.PackageError, match=r"(?s)in the sandbox failed.*PermissionError"):
         install(USES.format("lib"), dependencies=["lib"])
     assert not (tmp_path / "escaped").exists()

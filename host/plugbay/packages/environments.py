@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plugbay.errors import PackageError
+from plugbay.packages import uv_settings
 from plugbay.packages.model import Package
 from plugbay_abi import folders
 
@@ -20,8 +22,6 @@ _INTERPRETER_TAG = hashlib.sha256(f"{PYTHON}\n{sys.version}".encode()).hexdigest
 _WHEELS = "wheels"
 _BUILT = "# built: "
 _MOST_BUILDS = 20
-# Meant for the host's own environments. They clash with the options here, or override them.
-_IGNORED = "UV_COMPILE_BYTECODE", "UV_NO_BINARY", "UV_NO_BINARY_PACKAGE", "UV_VENV_SEED"
 _finding_uv = threading.Lock()  # It uses sysconfig, whose first use is not safe among threads.
 
 
@@ -59,8 +59,7 @@ def resolve(
     carried = _carried(package, place, root)
     built: dict[str, Path] = {}
     command = ["pip", "compile", "-", "--generate-hashes", "--no-header", "--no-annotate"]
-    command += ["--no-emit-index-url", "--no-emit-find-links", "--no-emit-build-options"]
-    command += ["--deps", "--python", PYTHON]
+    command += ["--python", PYTHON]
     while True:
         try:
             lock = _uv_with_wheels(command, requirements, [*carried, *built.values()], scratch)
@@ -85,13 +84,9 @@ def file_digest(path: Path) -> str:
 
 def sources(scratch: Path) -> dict[str, list[str]]:
     """The host's indexes and folders of links, by uv's option for each."""
-    return _settings(scratch, "--emit-index-url", "--emit-find-links", "--no-emit-build-options")
-
-
-def _settings(scratch: Path, *options: str) -> dict[str, list[str]]:
-    command = ["pip", "compile", "-", *options, "--no-header", "--python", PYTHON]
+    command = ["pip", "compile", "-", "--emit-index-url", "--emit-find-links", "--no-header"]
     found = defaultdict(list)
-    for line in _uv(command, scratch).splitlines():
+    for line in _uv([*command, "--python", PYTHON], scratch).splitlines():
         option, _, value = line.partition(" ")
         found[option].append(value)
     return found
@@ -177,13 +172,6 @@ def _uv_with_wheels(
     scratch: Path,
     before: Callable[[], None] = lambda: None,
 ) -> str:
-    # For the names in that setting uv overrules --only-binary, and runs their builds itself.
-    if names := _settings(scratch, "--emit-build-options")["--no-binary"]:
-        raise PackageError(
-            "dependencies_failed",
-            f"uv is set to build {', '.join(names)} from source, which it would do unconfined",
-            "Remove no-binary from uv's configuration, or set UV_CONFIG_FILE to one without it.",
-        )
     command = [*command, "--only-binary", ":all:"]
     before()
     if not wheels:
@@ -202,12 +190,17 @@ def _uv_with_wheels(
 
 
 def _uv(arguments: list[str], scratch: Path, stdin: str = "") -> str:
-    # Run outside the package, so that the index is the host's and never from a uv.toml in it.
-    command = [uv_program(), *arguments, "--no-python-downloads", "--color", "never"]
-    environment = {name: value for name, value in os.environ.items() if name not in _IGNORED}
-    done = subprocess.run(
-        command, input=stdin, cwd=scratch, env=environment, capture_output=True, encoding="utf-8"
-    )
+    with tempfile.NamedTemporaryFile(dir=scratch, suffix=".toml", buffering=0) as settings:
+        settings.write(uv_settings.config_file().encode())
+        options = "--config-file", settings.name, "--no-python-downloads", "--color", "never"
+        done = subprocess.run(
+            [uv_program(), *arguments, *options],
+            input=stdin,
+            cwd=scratch,
+            env=uv_settings.environment(),
+            capture_output=True,
+            encoding="utf-8",
+        )
     if done.returncode != 0:
         raise PackageError(
             "dependencies_failed",
