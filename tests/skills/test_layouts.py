@@ -37,13 +37,14 @@ BOMB = "a: &a [x, x, x]\n" + "".join(
         ("description: 'Use it: now'", "demo", "no name"),
         (f"{BOMB}name: demo\ndescription: 'Use it: now'\nlicense: *l", "demo", "unknown keys"),
         ("name: demo\ndescription: Use it: now\nx: " + "[" * 5000, "demo", "not valid YAML"),
+        ("name: demo\ndescription: 'Use it: now'\nx: " + "[" * 5000, "demo", "over 16 brackets"),
         (
             "name: demo\ndescription: 'Use it: now'\nx: !!python/object/apply:os.abort []",
             "demo",
             "'x'",
         ),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_departures_load_and_are_reported(host, skill, front, name, note):
     package = skill({"SKILL.md": f"\ufeff---\n{front}\n---\n{BODY}".encode(), "a.sh": "echo ran"})

@@ -195,3 +195,39 @@ def test_a_tar_header_is_not_taken_at_its_word(tmp_path, monkeypatch, fields, pr
     (tmp_path / "bad.tar").write_bytes(header + bytes(2048))
     with pytest.raises(plugbay.PackageError, match=problem):
         archives.unpack(tmp_path / "bad.tar", tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("header", "problem"),
+    [
+        (b"1" * 60_000, "malformed"),
+        (b"2 " * 30_000 + b"=", "malformed"),
+        (b"5 a=\n" * 100, "too many fields"),
+        (b"22 GNU.sparse.major=1\n", "sparse"),
+        (b"19 size=9999999999\n", "too_large"),
+    ],
+    ids=range(5),
+)
+def test_a_crafted_pax_header_is_refused(tmp_path, header, problem):
+    pax = tarfile.TarInfo("pax")
+    pax.type, pax.size = tarfile.XHDTYPE, len(header)
+    with tarfile.open(tmp_path / "bad.tar", "w", format=tarfile.USTAR_FORMAT) as tar:
+        tar.addfile(tarfile.TarInfo("first"))
+        tar.addfile(pax, io.BytesIO(header))
+        tar.addfile(tarfile.TarInfo("x"))
+    with pytest.raises(plugbay.PackageError, match=problem):
+        archives.unpack(tmp_path / "bad.tar", tmp_path / "out")
+
+
+def test_long_names_and_links_are_read_from_pax_headers(tmp_path):
+    name = "é= " * 60
+    archive = tar_of(tmp_path / "a.tgz", (name, FILE, "x"), ("link", LINK, name))
+    archives.unpack(archive, tmp_path / "out")
+    assert (tmp_path / "out/link").read_text() == (tmp_path / "out" / name).read_text() == "x"
+
+
+def test_a_damaged_header_is_not_taken_for_the_end(tmp_path):
+    first, second = (tarfile.TarInfo(name).tobuf() for name in ("first", "second"))
+    (tmp_path / "bad.tar").write_bytes(first + b"X" + second[1:] + bytes(1024))
+    with pytest.raises(plugbay.PackageError, match="bad checksum"):
+        archives.unpack(tmp_path / "bad.tar", tmp_path / "out")

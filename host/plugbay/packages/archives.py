@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import takewhile
 from pathlib import Path
-from typing import IO, Any, NamedTuple, NoReturn
+from typing import IO, Any, NamedTuple, Self
 
 from plugbay.errors import PackageError
 from plugbay.packages.tree import MAX_DEPTH, MAX_FILES
@@ -22,15 +22,11 @@ from plugbay_abi.limits import MIB
 MAX_BYTES = 1024 * MIB
 
 _MAX_HEADER_BYTES = 64 * 1024
-_MAX_GLOBAL_FIELDS = 64
+_MAX_HEADER_FIELDS = 64
+_MAX_ALL_HEADERS_BYTES = 2048 * MAX_FILES
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError)
-_HEADERS = (
-    tarfile.XHDTYPE,
-    tarfile.SOLARIS_XHDTYPE,
-    tarfile.XGLTYPE,
-    tarfile.GNUTYPE_LONGNAME,
-    tarfile.GNUTYPE_LONGLINK,
-)
+_PAX = tarfile.XHDTYPE, tarfile.SOLARIS_XHDTYPE, tarfile.XGLTYPE
+_HEADERS = *_PAX, tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK
 
 
 class _Entry(NamedTuple):
@@ -61,7 +57,7 @@ def unpack(archive: Path, target: Path) -> None:
 
 
 def unpack_tar(file: IO[bytes], mode: Any, target: Path) -> None:
-    with tarfile.open(fileobj=file, mode=mode, tarinfo=_BoundedTarInfo) as tar:
+    with _Tar.open(fileobj=file, mode=mode, tarinfo=_BoundedTarInfo) as tar:
         _write(_tar_entries(tar), target)
 
 
@@ -88,23 +84,59 @@ def _zip_entry(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> _Entry:
     return _Entry(name, kind | mode & 0o777, member.file_size, opener)
 
 
+class _Tar(tarfile.TarFile):
+    header_bytes = 0
+
+
 class _BoundedTarInfo(tarfile.TarInfo):
-    def _proc_member(self, tar: tarfile.TarFile) -> Any:
-        """tarfile reads an extended header whole, however large it says it is."""
-        if self.type in _HEADERS and not 0 <= self.size <= _MAX_HEADER_BYTES:
-            raise tarfile.TarError("an entry's header is too large")
-        if len(tar.pax_headers) > _MAX_GLOBAL_FIELDS:  # Each entry gets a copy of them.
-            raise tarfile.TarError("its global header is too large")
-        member = super()._proc_member(tar)  # type: ignore[misc]
-        if member.size < 0:  # It would be taken off the total, and lead back to an earlier entry.
+    """tarfile reads a header or a sparse file's map whole, however large it says it is."""
+
+    @classmethod
+    def fromtarfile(cls, tar: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(tar)
+        except (tarfile.InvalidHeaderError, tarfile.TruncatedHeaderError) as error:  # type: ignore[attr-defined]
+            raise tarfile.ReadError(error) from None  # tarfile would take it for the end.
+
+    def _proc_member(self, tar: _Tar) -> Any:
+        if self.size < 0:  # It would be taken off the total, and lead back to an earlier entry.
             raise tarfile.TarError("an entry's size is negative")
+        if self.type == tarfile.GNUTYPE_SPARSE:
+            raise tarfile.TarError("it holds a sparse file")
+        extension = self.size if self.type in _HEADERS else 0
+        tar.header_bytes += tarfile.BLOCKSIZE + extension
+        if extension > _MAX_HEADER_BYTES or tar.header_bytes > _MAX_ALL_HEADERS_BYTES:
+            raise tarfile.TarError("a header is too large, or there are too many")
+        return super()._proc_member(tar)  # type: ignore[misc]
+
+    def _proc_pax(self, tar: _Tar) -> Self:
+        """Before Python 3.11.10, tarfile's own parser takes quadratic time and memory."""
+        fields = _pax_fields(tar.fileobj.read(self.size))
+        tar.fileobj.read(-self.size % tarfile.BLOCKSIZE)
+        member = self.fromtarfile(tar)
+        if any(key.startswith("GNU.sparse.") for key in fields):
+            raise tarfile.TarError("it holds a sparse file")
+        if self.type != tarfile.XGLTYPE:
+            if int(fields.get("size", member.size)) != member.size:  # As they do from 8 GiB on.
+                raise too_large()
+            member.name = fields.get("path", member.name)
+            member.linkname = fields.get("linkpath", member.linkname)
         return member
 
-    def _proc_sparse(self, *_: object) -> NoReturn:
-        """tarfile reads a sparse file's map whole too, and no header gives its size."""
-        raise tarfile.TarError("it holds a sparse file")
 
-    _proc_gnusparse_00 = _proc_gnusparse_01 = _proc_gnusparse_10 = _proc_sparse
+def _pax_fields(header: bytes) -> dict[str, str]:
+    """Each field is `LENGTH KEY=VALUE` and a newline, where LENGTH counts all of that."""
+    fields: dict[str, str] = {}
+    for _ in range(_MAX_HEADER_FIELDS):
+        if not header:
+            return fields
+        digits = header[:8].partition(b" ")[0]
+        length = int(digits) if digits.isdigit() else 0
+        key, equals, value = os.fsdecode(header[len(digits) + 1 : length]).partition("=")
+        if not equals or not value.endswith("\n"):
+            raise tarfile.TarError("an entry's header is malformed")
+        fields[key], header = value[:-1], header[length:]
+    raise tarfile.TarError("an entry's header has too many fields")
 
 
 def _tar_entries(tar: tarfile.TarFile) -> Iterator[_Entry]:

@@ -9,6 +9,7 @@ import yaml
 from plugbay import Skill
 
 _MAX_FRONT_MATTER_BYTES = 64 * 1024
+_MAX_BRACKETS = 16
 _FRONT_MATTER = re.compile(rb"\s*---[ \t]*\r?\n(.*?)^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.M | re.S)
 _FIELD = re.compile(r"^([\w-]+):[ \t]*(?:[|>][+-]?[ \t]*$)?(.*(?:\n[ \t]+.*|\n(?=\n))*)", re.M)
 _NAME = re.compile(r"(?!.*--)[^\W_](?:(?:[^\W_]|-)*[^\W_])?")
@@ -17,6 +18,14 @@ _TEXT_FIELDS = (*_LONGEST, "license", "allowed-tools")
 _STRING = "tag:yaml.org,2002:str"
 
 _Fields = dict[str, yaml.Node]
+
+
+class _ShallowLoader(yaml.SafeLoader):
+    def fetch_flow_collection_start(self, TokenClass: type) -> None:
+        """The scanner looks at every open bracket again for each token."""
+        if self.flow_level == _MAX_BRACKETS:
+            raise yaml.MarkedYAMLError(problem=f"it nests over {_MAX_BRACKETS} brackets")
+        super().fetch_flow_collection_start(TokenClass)
 
 
 def read(file: Path, root: Path) -> tuple[Skill | None, list[str]]:
@@ -41,7 +50,7 @@ def read(file: Path, root: Path) -> tuple[Skill | None, list[str]]:
 def _parse(text: str) -> tuple[_Fields, list[str]]:
     # Nodes, not values: no alias is expanded, and `version: 1.10` keeps its spelling.
     try:
-        top = yaml.compose(text, Loader=yaml.SafeLoader)
+        top = yaml.compose(text, Loader=_ShallowLoader)
         if isinstance(top, yaml.MappingNode):
             return {k.value: v for k, v in top.value if isinstance(k, yaml.ScalarNode)}, []
         problem = "it is not a mapping"
