@@ -142,7 +142,9 @@ SCHEMAS = st.recursive(
 @given(SCHEMAS, VALUES)
 def test_it_agrees_with_the_reference_validator(schema, value):
     expected = jsonschema.Draft202012Validator(schema).is_valid(value)
-    assert (Validator(schema).violation(value) is None) == expected
+    violation = Validator(schema).violation(value)
+    assert (violation is None) == expected
+    assert expected or "too large" not in violation.hint
     assert Validator(schema).all_valid_objects([value]) == (expected and isinstance(value, dict))
 
 
@@ -199,6 +201,21 @@ def test_a_deep_value_gets_a_pointer_unless_each_level_would_copy_megabytes():
     validator = Validator({"anyOf": [{"type": "string"}, {"type": "array", "items": SELF}]})
     assert validator.violation(nested(100, 5)).pointer == "/0" * 100
     assert "too deep" in validator.violation(nested(250, ["x" * 10**6, 5])).hint
+
+
+def test_a_large_value_among_alternatives_is_located_and_not_explained():
+    texts = {"anyOf": [{"type": "array", "items": {"type": "string"}}, {"type": "null"}]}
+    wide = {"anyOf": [{"const": n} for n in range(1000)]}
+    validator = Validator({"properties": {"enum": {"items": texts}, "0": wide}})
+    for value, place in (({"enum": [None, [1] * 10**5]}, "/enum/1"), ({"0": "x" * 10**6}, "/0")):
+        violation = validator.violation(value)
+        assert (violation.pointer, "too large" in violation.hint) == (place, True)
+    assert validator.violation({"enum": [None] * 10**5 + [[1]]}).pointer == "/enum/100000/0"
+
+
+def test_a_reference_into_alternatives_is_explained():
+    schema = {"anyOf": [{"type": "null"}, {"items": {"$ref": "#/anyOf/0"}, "type": "array"}]}
+    assert str(Validator(schema).violation([None, 1])) == "/1: expected null, got integer 1"
 
 
 def test_two_matches_of_one_of_are_put_into_words():

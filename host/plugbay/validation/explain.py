@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 from jsonschema_rs import ValidationError
 
+from plugbay.validation import alternatives
 from plugbay_abi.values import pointer
 
 _Path = list[str | int]
@@ -42,7 +43,7 @@ _TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", dict:
 def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]:
     keyword, path, value = error.kind.name, error.instance_path, error.instance
     detail: Any = next(iter(error.kind.as_dict().values()), None)
-    branches = getattr(error.kind, "context", None) if keyword in ("anyOf", "oneOf") else None
+    branches = getattr(error.kind, "context", None) if keyword in alternatives.KEYWORDS else None
     if branches and all(branches):  # One with no errors matched, as did another.
         firsts = [errors[0] for errors in branches]
         near = [e for e in firsts if e.kind.name != "type" or e.instance_path != path]
@@ -62,7 +63,8 @@ def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]
         problem = f"expected no such key, got {describe(value[detail[0]])}"  # type: ignore
         return [*path, detail[0]], problem, _known_keys(detail[0], error.schema_path, schema)
     if keyword == "propertyNames":
-        return path, f"a key is not allowed: {value_problem(detail, schema)[1]}", ""
+        problem = f"a key is not allowed: {value_problem(detail, schema)[1]}"
+        return [*path, detail.instance], problem, ""
     expected = _EXPECTED.get(keyword, f'a value that meets "{keyword}"').format(_show(detail, 300))
     return path, f"expected {expected}, got {describe(value)}", ""
 

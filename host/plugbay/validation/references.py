@@ -5,7 +5,7 @@ can apply one part a billion times, or nest deep enough to overflow the validato
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,8 +19,7 @@ MAX_REPEATS = 10_000
 MAX_CHAIN = 32
 
 _MAX_FOLLOWED_PARTS, _MAX_FOLLOWED_BYTES = 200_000, 32 * MIB
-_MAX_GATHERED = 2000
-_COPIES, _SPARE_COPIED_BYTES = 16, 16 * MIB
+_MAX_ERRORS, _MAX_COPIED_BYTES = 20_000, 32 * MIB
 _ROOT = "json-schema:///"
 _REFERENCES = "$ref", "$dynamicRef", "$recursiveRef"
 _IN_PLACE = "allOf", "anyOf", "oneOf", "not", "if", "then", "else"
@@ -40,6 +39,11 @@ class _Part:
     always: dict[type, list["_Part"]] = field(default_factory=dict)
     width: int = 0  # How many parts meet a value that it is applied to, repeats included.
     chain: int = 0
+    errors: int = 1  # About how many it can give for one value.
+
+    @property
+    def descends(self) -> bool:
+        return any((self.by_step, *self.otherwise.values(), *self.always.values()))
 
     def below(self, step: str | int) -> list["_Part"]:
         return (self.by_step.get(step) or self.otherwise[type(step)]) + self.always[type(step)]
@@ -62,29 +66,29 @@ class Graph:
         for part in self._parts:
             self._measure(part, 1)
 
-    def can_explain(self, value: Any) -> bool:
-        """The validator remembers its answers while it decides, but not while it gathers errors.
+    def can_explain(self, value: Any, path: Sequence[str | int]) -> bool:
+        """Whether every error in the part of `value` at `path` can be gathered cheaply.
 
+        The validator remembers its answers while it decides, but not while it gathers errors.
         Three alternatives that each refer back to the schema then triple the errors at each level,
         and each error holds a copy of all that lies below it.
         """
-        spare = _SPARE_COPIED_BYTES + _COPIES * len(orjson.dumps(value, default=str))
-        places = [(value, Counter([self._root]), 0)]
+        outer, step = Counter([self._root]), None
+        for below in path:
+            value, outer, step = value[below], _applied(outer, step), below
+        errors, copied = 0, 0
+        places = [(value, outer, step)]
         while places:
-            value, entered, gathered = places.pop()
-            gathered += sum(part.width * times for part, times in entered.items())
-            if gathered > len(self._parts) + _MAX_GATHERED:
+            value, outer, step = places.pop()
+            applied = _applied(outer, step)
+            here = sum(part.errors * times for part, times in applied.items())
+            inner = Counter({part: times for part, times in applied.items() if part.descends})
+            steps = _steps(value) if inner else ()
+            errors += here + len(inner) * len(steps)
+            copied += here * len(orjson.dumps(value, default=str))
+            if errors > _MAX_ERRORS or copied > _MAX_COPIED_BYTES:
                 return False
-            if entered and isinstance(value, dict | list):
-                if (spare := spare - len(orjson.dumps(value, default=str))) < 0:
-                    return False
-                applied = [pair for part, times in entered.items() for pair in _spread(part, times)]
-                for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-                    inner: Counter[_Part] = Counter()
-                    for part, times in applied:
-                        for each in part.below(step):
-                            inner[each] += times
-                    places.append((item, inner, gathered))
+            places += ((value[below], inner, below) for below in steps)
         return True
 
     def _new(self, schema: Any, resolver: Resolver) -> _Part:
@@ -104,6 +108,8 @@ class Graph:
         def members(keyword: str) -> dict[str, Any]:
             return found if isinstance(found := schema.get(keyword), dict) else {}
 
+        if isinstance(schema.get("required"), list):
+            part.errors += len(schema["required"])
         dependent = *members("dependentSchemas").values(), *members("dependencies").values()
         part.in_place = parts(*map(schema.get, _IN_PLACE), *dependent)
         for keyword in _REFERENCES:
@@ -166,7 +172,18 @@ def count(text: bytes) -> int:
     return sum(text.count(f'"{keyword}":'.encode()) for keyword in _REFERENCES)
 
 
-def _spread(part: _Part, times: int) -> Iterator[tuple[_Part, int]]:
-    yield part, times
-    for each in part.in_place:
-        yield from _spread(each, times)
+def _steps(value: Any) -> Collection[str | int]:
+    if isinstance(value, dict):
+        return value.keys()
+    return range(len(value)) if isinstance(value, list | tuple) else ()
+
+
+def _applied(outer: Counter[_Part], step: str | int | None) -> Counter[_Part]:
+    """How often each part meets the value that lies `step` below, or with None the same value."""
+    applied: Counter[_Part] = Counter()
+    for part, times in outer.items():
+        unread = [part] if step is None else part.below(step)
+        while unread:
+            applied[each := unread.pop()] += times
+            unread += each.in_place
+    return applied

@@ -1,4 +1,6 @@
+import contextlib
 import functools
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -6,7 +8,7 @@ from typing import Any, NoReturn
 import jsonschema_rs
 import orjson
 
-from plugbay.validation import explain, lists, references
+from plugbay.validation import alternatives, explain, lists, references
 from plugbay_abi.limits import MIB
 from plugbay_abi.values import pointer
 
@@ -32,7 +34,7 @@ class Violation:
 class Validator:
     def __init__(self, schema: Schema) -> None:
         try:
-            count = references.count(orjson.dumps(schema))
+            count = references.count(text := orjson.dumps(schema))
             if count > references.MAX_REFERENCES:
                 raise ValueError(f"it has over {references.MAX_REFERENCES:,} references")
             # Twelve characters of a pattern can compile to megabytes.
@@ -46,6 +48,7 @@ class Validator:
         except (ValueError, orjson.JSONEncodeError, jsonschema_rs.ReferencingError) as error:
             raise SchemaError(str(error)) from None
         self._schema = schema
+        self._has_alternatives = any(f'"{key}"'.encode() in text for key in alternatives.KEYWORDS)
 
     @functools.cached_property
     def all_valid_objects(self) -> Callable[[list[Any]], bool]:
@@ -62,16 +65,45 @@ class Validator:
         """The first thing wrong with `value`, which lies at `place` in a larger one."""
         if self._compiled.is_valid(value):
             return None
-        if self._graph and not self._graph.can_explain(value):
-            problem = f"expected a value that meets the schema, got {explain.describe(value)}"
-            hint = "It is nested too deep among alternatives to say which part is wrong."
-            return Violation(pointer(place), problem, hint)
-        try:
-            self._compiled.validate(value)
-        except jsonschema_rs.ValidationError as error:
+        if (costly := self._too_costly_to_explain(value)) is not None:
+            part = explain.describe(functools.reduce(operator.getitem, costly, value))
+            problem = f"expected a value that meets the schema, got {part}"
+            hint = "It is too large, or too deep among alternatives, to say which part is wrong."
+            return Violation(pointer([*place, *costly]), problem, hint)
+        if error := _first_error(self._compiled, value):
             path, problem, hint = explain.value_problem(error, self._schema)
             return Violation(pointer([*place, *path]), problem, hint)
         return None
+
+    def _too_costly_to_explain(self, value: Any) -> list[str | int] | None:
+        """The path of the invalid part of `value`, if no more can be said of it quickly."""
+        if not self._has_alternatives:
+            return None
+        error = self._locator and _first_error(self._locator, value)
+        if error and not alternatives.are_the_cause(error):
+            return None
+        path = error.instance_path if error else []
+        with contextlib.suppress(ValueError, jsonschema_rs.ReferencingError):
+            self._graph = self._graph or references.Graph(self._schema, _no_retrieval)
+        return None if self._graph and self._graph.can_explain(value, path) else path
+
+    @functools.cached_property
+    def _locator(self) -> jsonschema_rs.Validator | None:
+        """None where a reference or an `unevaluated` keyword must see into the alternatives."""
+        if b'"unevaluated' not in orjson.dumps(self._schema):
+            with contextlib.suppress(ValueError, jsonschema_rs.ReferencingError):
+                return _compile(alternatives.hidden(self._schema), self._pattern_bytes)
+        return None
+
+
+def _first_error(
+    validator: jsonschema_rs.Validator, value: Any
+) -> jsonschema_rs.ValidationError | None:
+    try:
+        validator.validate(value)
+    except jsonschema_rs.ValidationError as error:
+        return error
+    return None
 
 
 def _compile(
