@@ -220,6 +220,38 @@ def test_check_finds_the_line_in_the_manifest(cli, package, declared, key):
     assert file == "plugin.json" and f'"{key}"' in text.splitlines()[line - 1]
 
 
+def test_check_reports_every_independent_problem_at_once(cli, package, host):
+    source = """
+        import datetime
+        def hinted(day: datetime.date): pass
+        def stores(call): call.store.get("a")
+        def imports(): import pandas
+    """
+    tools = {
+        "stores": {"risk": "huge", "descripton": ""},
+        "imports": {"input": {"type": "objekt"}},
+        "absent": {"entry": "main:nonesuch"},
+        "malformed": {"entry": "main.f"},
+        "bad name": {"entry": "main:stores"},
+        "script": {"script": "./none.py"},
+    }
+    asked = {"network": ["first", "example.com:443", "third"]}
+    files = {"other.py": "1 +", "cases/a.json": '{"tool": "absent"}'}
+    more = {"permissions": asked, "abi": 2, "dependencies": ["no good", "worse still"]}
+    manifest = package(source, tools=tools, files=files, **more) / "plugin.json"
+    manifest.write_text(text := json.dumps(json.loads(manifest.read_text()), indent=1))
+    found = findings(cli, manifest.parent)
+    lines = [text.splitlines()[line - 1] for file, line in found if file == "plugin.json"]
+    assert {line.split('"')[1] for line in lines} == {
+        *("abi", "risk", "descripton", "input", "absent", "entry", "bad name", "script"),
+        *("first", "third", "no good", "worse still"),
+    }
+    elsewhere = [place for place in found if place[0] != "plugin.json"]
+    assert elsewhere == [("main.py", 5), ("main.py", 6), ("main.py", 7), ("other.py", 1)]
+    assert manifest.read_text() == text
+    assert host._core.catalog.versions("pkg") == []
+
+
 def test_check_lists_every_restricted_violation_and_departure(cli, package):
     source = "import more\ndef t():\n    import os\n    return open('f'), t._x"
     files = {
@@ -238,6 +270,7 @@ def test_check_lists_every_restricted_violation_and_departure(cli, package):
     ):
         assert expected in found.stdout
     assert "no type" not in found.stdout
+    assert "pkg/t" not in found.stdout
 
 
 def test_the_example_provider_installs_as_its_own_distribution(cli, tmp_path, monkeypatch):

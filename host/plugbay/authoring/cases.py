@@ -8,19 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from plugbay import PlugbayError, Status, Validator
-from plugbay.authoring import comparing
+from plugbay.authoring import comparing, manifests
 from plugbay.records import read_records
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import FLAG, INTEGER, TEXT, array, closed
 from plugbay_abi import limits, values
 
 FOLDER, DATA = "cases", "files"
 
 Json = dict[str, Any]
 
-
-_TEXT, _OBJECT = {"type": "string"}, {"type": "object"}
-_OBJECTS = {"type": "array", "items": _OBJECT}
-_DOCUMENT = closed(name=_TEXT, file=_TEXT, text=_TEXT) | {
+_OBJECT = {"type": "object"}
+_OBJECTS = array(_OBJECT)
+_DOCUMENT = closed(name=TEXT, file=TEXT, text=TEXT) | {
     "type": ["string", "object"],
     "required": ["name"],
     "minProperties": 2,
@@ -29,29 +28,27 @@ _DOCUMENT = closed(name=_TEXT, file=_TEXT, text=_TEXT) | {
 _EXPECT = closed(
     status={"enum": [status.value for status in Status]},
     value=True,
-    error=_TEXT,
+    error=TEXT,
     records=_OBJECTS,
     documents=_OBJECT | {"additionalProperties": {"type": ["string", "null"]}},
     store=_OBJECT,
-    exit_code={"type": "integer"},
-    stdout=_TEXT,
+    exit_code=INTEGER,
+    stdout=TEXT,
 )
 _EITHER = {
-    "description": _TEXT,
-    "documents": {"type": "array", "items": _DOCUMENT},
-    "approve": {"type": "boolean"},
+    "description": TEXT,
+    "documents": array(_DOCUMENT),
+    "approve": FLAG,
     "expect": _EXPECT,
 }
 _CALL = closed(
-    tool=_TEXT,
+    tool=TEXT,
     arguments=_OBJECT,
     records=_OBJECTS | {"type": ["array", "string"]},
     answers=_OBJECTS,
     **_EITHER,
 ) | {"required": ["tool"]}
-_RUN = closed(
-    script=_TEXT, skill=_TEXT, args={"type": "array", "items": _TEXT}, stdin=_TEXT, **_EITHER
-)
+_RUN = closed(script=TEXT, skill=TEXT, args=array(TEXT), stdin=TEXT, **_EITHER)
 
 
 @dataclass(frozen=True)
@@ -65,8 +62,7 @@ class Step:
 
 
 def is_package(folder: Path) -> bool:
-    marks = "plugin.json", "SKILL.md", ".claude-plugin", ".codex-plugin"
-    return any((folder / mark).exists() for mark in marks)
+    return any((folder / file.partition("/")[0]).exists() for file in manifests.FILES)
 
 
 def holds_skills(folder: Path) -> bool:
@@ -100,30 +96,31 @@ def load(file: Path, root: Path, tools: Json) -> list[Step]:
         data = values.parse(content.removeprefix(codecs.BOM_UTF8))
         if data == []:
             raise ValueError("it has no call")
-        listed = list(enumerate(data)) if isinstance(data, list) else [(None, data)]
-        for index, entry in listed:
-            schema = _RUN if isinstance(entry, dict) and "script" in entry else _CALL
-            if violation := Validator(schema).violation(entry, () if index is None else (index,)):
-                is_data = isinstance(entry, dict) and not entry.keys() & {
-                    "tool",
-                    "script",
-                    "expect",
-                }
-                hint = (
-                    f"A file that is no case belongs in {FOLDER}/{DATA}/."
-                    if is_data
-                    else violation.hint
-                )
-                raise ValueError(f"{violation}. {hint}".strip())
-            if home != root and "script" in entry:
-                entry.setdefault("skill", home.name)
-            elif home != root and entry["tool"] not in tools:
-                entry["tool"] = next(
-                    (t for t in tools if t == f"{home.name}.{entry['tool']}"), entry["tool"]
-                )
-        return [_step(entry, place, tools) for _, entry in listed]
+        entries = data if isinstance(data, list) else [data]
+        for index, entry in enumerate(entries):
+            _check(entry, (index,) if entries is data else ())
+            if home != root:
+                _place_in_skill(entry, home.name, tools)
+        return [_step(entry, place, tools) for entry in entries]
     except (OSError, ValueError, values.InexactValue, PlugbayError) as error:
         raise PlugbayError("invalid_case", f"{file.relative_to(root)}: {error}") from None
+
+
+def _check(entry: Any, place: tuple[int, ...]) -> None:
+    keys = set(entry) if isinstance(entry, dict) else set()
+    if violation := Validator(_RUN if "script" in keys else _CALL).violation(entry, place):
+        hint = violation.hint
+        if isinstance(entry, dict) and keys.isdisjoint({"tool", "script", "expect"}):
+            hint = f"A file that is no case belongs in {FOLDER}/{DATA}/."
+        raise ValueError(f"{violation}. {hint}".strip())
+
+
+def _place_in_skill(entry: Json, skill: str, tools: Json) -> None:
+    """A skill's own case need not name the skill."""
+    if "script" in entry:
+        entry.setdefault("skill", skill)
+    elif entry["tool"] not in tools and f"{skill}.{entry['tool']}" in tools:
+        entry["tool"] = f"{skill}.{entry['tool']}"
 
 
 def _step(entry: Json, place: "_Place", tools: Json) -> Step:

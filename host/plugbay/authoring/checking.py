@@ -2,18 +2,21 @@
 
 import ast
 import re
-import warnings
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from plugbay import Host, Package, PackageError, PlugbayError, Runtime
-from plugbay.authoring import cases, locating
+from plugbay import Host, Package, PackageError, PlugbayError, Runtime, Tool
+from plugbay.authoring import cases, locating, manifests
 from plugbay.bridge.methods import to_json
 from plugbay.hooks import load_providers
 from plugbay.packages import missing, undeclared
 from plugbay.packages.tree import Tree
 from plugbay_abi.limits import MIB
+
+_MOST_REFUSALS = 50
 
 
 class Finding(NamedTuple):
@@ -26,26 +29,55 @@ def check(host: Host, root: Path) -> list[Finding]:
     """The package's code runs only in the sandbox."""
     root, hooks = root.resolve(), load_providers((), discover=True).hook
     try:
-        files = Tree(root, host._core.home.hidden()).files
-        package = hooks.plugbay_read_package(root=root) or host.develop(root)  # It says why not.
+        files = Tree(root, host._core.home.hidden())
     except PackageError as error:
-        return [_located(root, None, f"{error.message}. {error.hint}")]
-    found = [*_sources(root, files, package), *_violations(hooks.plugbay_runtimes(), root, package)]
-    try:
-        package = host.develop(root)
-    except PackageError as error:
-        if not found or error.code not in ("restricted", "load_failed"):
-            trace = "\n".join(getattr(error, "__notes__", ()))
-            found.append(_located(root, package, f"{error.message}. {error.hint}", trace))
-    else:
-        found += _lacks(host, package)
-    found += _notes(root, package)
-    for file in cases.files(root):
+        return [_refusal(root, None, error)]
+    with tempfile.TemporaryDirectory(prefix="plugbay-") as scratch:
+        draft = manifests.Draft(files, Path(scratch))
+        attempt = _prepare(host, hooks.plugbay_read_package, root, draft)
+    found = list(_sources(root, files.files, attempt.declared))
+    if attempt.prepared:
+        found += _lacks(host, attempt.prepared)
+        if draft.folder != root:
+            host._core.catalog.remove([attempt.prepared])
+    violations: list[Finding] = []
+    if package := attempt.declared:
+        violations += _violations(hooks.plugbay_runtimes(), root, package)
+        found += _notes(root, attempt.prepared or package, bool(draft.tools_left_out))
+        found += _bad_cases(root, attempt.prepared or package, draft.tools_left_out)
+    for code, refusal in attempt.refusals:
+        is_said = refusal.file.endswith(".py") and any(each[:2] == refusal[:2] for each in found)
+        if not is_said and not (code == "restricted" and violations):
+            found.append(refusal)
+    return sorted(each for each in {*found, *violations} if not _is_silenced(root, each))
+
+
+@dataclass
+class _Attempt:
+    refusals: list[tuple[str, Finding]] = field(default_factory=list)  # Each with its code.
+    declared: Package | None = None  # From the first draft whose manifest could be read.
+    prepared: Package | None = None
+
+
+def _prepare(
+    host: Host, read: Callable[..., Package | None], root: Path, draft: manifests.Draft
+) -> _Attempt:
+    attempt = _Attempt()
+    while not attempt.prepared and len(attempt.refusals) < _MOST_REFUSALS:
         try:
-            cases.load(file, root, to_json(package.tools))
-        except PlugbayError as error:
-            found.append(_located(root, package, error.message))
-    return sorted(each for each in set(found) if not _is_silenced(root, each))
+            attempt.declared = attempt.declared or read(root=draft.folder)
+            attempt.prepared = host.develop(draft.folder)
+        except PackageError as error:
+            attempt.refusals.append((error.code, _refusal(root, attempt.declared, error)))
+            part = manifests.part_in(error.message, attempt.declared)
+            if error.code == "timeout" or not part or not draft.leave_out(part):
+                break
+    return attempt
+
+
+def _refusal(root: Path, package: Package | None, error: PackageError) -> Finding:
+    trace = "\n".join(getattr(error, "__notes__", ()))
+    return _located(root, package, f"{error.message}. {error.hint}", trace)
 
 
 def _located(root: Path, package: Package | None, message: str, trace: str = "") -> Finding:
@@ -53,13 +85,23 @@ def _located(root: Path, package: Package | None, message: str, trace: str = "")
     return Finding(file, line, message.removeprefix(f"{file}: ").strip().removesuffix("."))
 
 
-def _notes(root: Path, package: Package) -> Iterator[Finding]:
+def _bad_cases(root: Path, package: Package, left_out: list[str]) -> Iterator[Finding]:
+    tools = to_json({name: Tool(name) for name in left_out} | package.tools)
+    for file in cases.files(root):
+        try:
+            cases.load(file, root, tools)
+        except PlugbayError as error:
+            yield _located(root, package, error.message)
+
+
+def _notes(root: Path, package: Package, lost_tools: bool) -> Iterator[Finding]:
     for note in package.notes:
+        if lost_tools and note.startswith("it has no skills, and no tools"):
+            continue
         file, _, departures = note.partition(": ")
         is_skill = file.lower().endswith("skill.md")
-        for message in (
-            [f"{file}: {each}" for each in departures.split("; ")] if is_skill else [note]
-        ):
+        messages = [f"{file}: {each}" for each in departures.split("; ")] if is_skill else [note]
+        for message in messages:
             yield _located(root, package, message)
 
 
@@ -84,19 +126,17 @@ def _unasked(tree: ast.AST, package: Package) -> Iterator[tuple[int, str]]:
                 yield node.lineno, f'the secret {name} is not under "permissions"'
 
 
-def _sources(root: Path, files: dict[str, str], package: Package) -> Iterator[Finding]:
-    for name in files:
-        if name.endswith(".py") and undeclared.may_run(name) and (root / name).stat().st_size < MIB:
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    tree = ast.parse((root / name).read_bytes())
-            except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-                line, problem = getattr(error, "lineno", 1), getattr(error, "msg", repr(error))
-                yield Finding(name, line or 1, f"it is not valid Python: {problem}")
-            else:
-                yield from (
-                    Finding(name, *each) for each in _unasked(tree, package) if package.tools
-                )
+def _sources(root: Path, files: Iterable[str], package: Package | None) -> Iterator[Finding]:
+    for name in filter(undeclared.may_run, files):
+        if not name.endswith(".py") or (root / name).stat().st_size >= MIB:
+            continue
+        try:
+            tree = undeclared.parse((root / name).read_bytes())
+        except SyntaxError as error:
+            yield Finding(name, error.lineno or 1, f"it is not valid Python: {error.msg}")
+            continue
+        if package and package.tools:
+            yield from (Finding(name, *each) for each in _unasked(tree, package))
 
 
 def _violations(offers: list[list[Runtime]], root: Path, package: Package) -> Iterator[Finding]:

@@ -3,47 +3,51 @@
 import contextlib
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
-from plugbay import Package
+from plugbay import Package, Tool
+from plugbay.authoring import manifests
 
-_MANIFESTS = "plugin.json", ".claude-plugin/plugin.json", ".codex-plugin/plugin.json", "SKILL.md"
+_STORED = re.compile(r"^/.*?/packages/[0-9a-f]{64}-[^/]+/[^/]+/")
 
 
 def locate(root: Path, package: Package | None, message: str, trace: str) -> tuple[str, int]:
     for path, line in reversed(re.findall(r'File "([^"]+)", line (\d+)', trace)):
-        if os.path.isfile(
-            root / (file := re.sub(r"^/.*?/packages/[0-9a-f]{64}-[^/]+/[^/]+/", "", path))
-        ) and not file.startswith("/"):
+        file = _STORED.sub("", path)
+        if not file.startswith("/") and os.path.isfile(root / file):
             return file, int(line)
     if server := re.match(r"(?:a tool of )?the MCP server ([\w-]+) ", message):
         file = "mcp.json" if (root / "mcp.json").is_file() else ".mcp.json"
         return file, _server_line(_text(root / file), server[1])
-    named, _, rest = message.partition(": ")
-    if not os.path.isfile(root / named):
-        named, rest = next((m for m in _MANIFESTS if (root / m).is_file()), "."), message
-    if found := re.search(r"\bline (\d+)", rest):
-        return named, int(found[1])
-    text = _text(root / named)
-    tools = package.tools if package else {}
-    about = re.search(r"(?:schema of (?:[^/\s]+/)?|^[^/\s]+/)([\w.-]+)[: ]", rest)
-    if about and (tool := tools.get(about[1])):
-        module, _, function = tool.entry.partition(":")
-        source = os.path.normpath(f"{tool.folder}/{module.replace('.', '/')}.py")
-        if "schema of" not in rest and (
-            line := _line(rf"def {re.escape(function)}\(", _text(root / source))
-        ):
-            return source, line
-        part = re.findall(r"(\w+) schema of", rest)
-        return named, _json_line(text, ["extensions", "dev.plugbay", "tools", tool.name, *part])
-    quoted = re.findall(r"['\"]([^'\"]+)['\"]", rest)
-    if named.endswith(".json") and (found := re.match(r"/(\S*?):", rest)):
-        return named, _json_line(text, found[1].split("/") + quoted[:1])
-    keys = (_line(rf"^{word}:", text) for word in re.findall(r"[\w-]+", rest))
+    if (part := manifests.part_in(message, package)) and os.path.isfile(root / part.file):
+        definition = part.tool and _definition(root, part.tool)
+        return definition or (part.file, _json_line(_text(root / part.file), part.path))
+    file, _, rest = message.partition(": ")
+    if not os.path.isfile(root / file):
+        file, rest = next((m for m in manifests.FILES if (root / m).is_file()), "."), message
+    return file, _line_meant(rest, _text(root / file))
+
+
+def _definition(root: Path, tool: Tool) -> tuple[str, int] | None:
+    module, _, function = tool.entry.partition(":")
+    source = os.path.normpath(f"{tool.folder}/{module.replace('.', '/')}.py")
+    line = _line(rf"def {re.escape(function)}\(", _text(root / source))
+    return (source, line) if line else None
+
+
+def _line_meant(message: str, text: str) -> int:
+    """By its number, by a JSON pointer, or by a key or a value that the message names."""
+    if found := re.search(r"\bline (\d+)", message):
+        return int(found[1])
+    if found := re.match(r"/(\S*?):", message):
+        return _json_line(text, found[1].split("/"))
+    keys = (_line(rf"^{word}:", text) for word in re.findall(r"[\w-]+", message))
+    quoted = re.findall(r"['\"]([^'\"]+)['\"]", message)
     values = (_line(re.escape(each), text) for each in quoted)
-    return named, next(filter(None, (*keys, *values)), 1)
+    return next(filter(None, (*keys, *values)), 1)
 
 
 def _server_line(text: str, server: str) -> int:
@@ -61,7 +65,7 @@ def _line(pattern: str, text: str) -> int | None:
     return found and text.count("\n", 0, found.start()) + 1
 
 
-def _json_line(text: str, path: list[str]) -> int:
+def _json_line(text: str, path: Sequence[str]) -> int:
     """Of the deepest part of `path` that is there. JSON is YAML, whose parser keeps places."""
     line = 0
     with contextlib.suppress(yaml.YAMLError, LookupError, RecursionError):
@@ -69,8 +73,9 @@ def _json_line(text: str, path: list[str]) -> int:
         for part in path:
             if isinstance(node, yaml.MappingNode):
                 marked, node = {key.value: (key, value) for key, value in node.value}[part]
-            elif isinstance(node, yaml.SequenceNode) and part.isdecimal():
-                marked = node = node.value[int(part)]
+            elif isinstance(node, yaml.SequenceNode):
+                items = {item.value: item for item in node.value if isinstance(item.value, str)}
+                marked = node = node.value[int(part)] if part.isdecimal() else items[part]
             else:
                 break
             line = marked.start_mark.line

@@ -81,7 +81,11 @@ def lacking(script: Path, environment: Path, own: set[str]) -> tuple[_Lines, _Li
         lines = enumerate(text.decode(errors="replace").split("\n"), 1)
         checked = {name: number for number, line in lines for name in _CHECKED_FOR.findall(line)}
         return {}, _absent({command[0]: 1} | checked, environment)
-    if not environment.exists() or not (tree := _parsed(text)):
+    if not environment.exists():
+        return {}, {}
+    try:
+        tree = parse(text)
+    except SyntaxError:
         return {}, {}
     known = installed(environment) | own | {"plugbay_abi"}
     modules = {
@@ -103,12 +107,13 @@ def _absent(programs: _Lines, environment: Path) -> _Lines:
     return {name: programs[name] for name in sorted(absent) if not name.endswith(".exe")}
 
 
-def _parsed(text: bytes) -> ast.Module | None:
+def parse(text: bytes) -> ast.Module:
+    """Raises SyntaxError, whatever is wrong with it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise SyntaxError(repr(error)) from None
 
 
 def _imports(tree: ast.AST) -> Iterator[tuple[str, int]]:

@@ -110,6 +110,8 @@ class Graph:
 
         if isinstance(schema.get("required"), list):
             part.errors += len(schema["required"])
+        if isinstance(schema.get("enum"), list):  # Its error holds a copy of every option.
+            part.errors += len(schema["enum"]) // 50
         dependent = *members("dependentSchemas").values(), *members("dependencies").values()
         part.in_place = parts(*map(schema.get, _IN_PLACE), *dependent)
         for keyword in _REFERENCES:

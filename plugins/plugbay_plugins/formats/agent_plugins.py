@@ -14,6 +14,7 @@ from plugbay_abi import ABI, values
 SCHEMA_ID = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 EXTENSION = "dev.plugbay"
 
+_POINTER = f"/extensions/{EXTENSION}"
 _MAX_BYTES = 4 * 1024 * 1024
 _ENTRY_HINT = 'Write "entry": "module:function", or "script": "./scripts/name.py".'
 _FLAG = {"type": "boolean"}
@@ -92,10 +93,6 @@ def read(root: Path, folder: str, skill_name: str | None) -> Package:
         notes.append('"extensions" is not an object, so it is ignored')
         extensions = {}
     ours = extensions.get(EXTENSION, {"tools": {}})
-    try:
-        asked = Permissions(**ours.get("permissions", {}))
-    except PlugbayError as error:
-        raise _invalid(file, f"permissions: {error.message}", error.hint) from None
     tools = (Tool(name, **tool, folder=folder) for name, tool in ours["tools"].items())
     return Package(
         name=manifest["name"],
@@ -106,7 +103,7 @@ def read(root: Path, folder: str, skill_name: str | None) -> Package:
             f"./{posixpath.normpath(f'{folder}/{entry}')}" if entry.startswith("./") else entry
             for entry in ours.get("dependencies", ())
         ),
-        permissions=asked,
+        permissions=_asked(ours.get("permissions", {}), file),
         limits=Limits(
             **{k: v if k == "timeout_s" else int(v) for k, v in ours.get("limits", {}).items()}
         ),
@@ -136,18 +133,30 @@ def _check(manifest: dict[str, Any], file: str) -> None:
         raise _invalid(file, f"/name: {name[:80]!r} is not a package name", hint)
 
 
+def _asked(permissions: dict[str, Any], file: str) -> Permissions:
+    for key in ("network", "secrets"):
+        for index, entry in enumerate(permissions.get(key, ())):
+            try:
+                Permissions(**{key: entry})
+            except PlugbayError as error:
+                problem = f"{_POINTER}/permissions/{key}/{index}: {error.message}"
+                raise _invalid(file, problem, error.hint) from None
+    return Permissions(**permissions)
+
+
 def _placed(tool: Tool, root: Path, file: str) -> Tool:
     """A script's path then counts from the top of the package."""
+    where = f"{_POINTER}/tools/{tool.name}"
     if bool(tool.entry) == bool(tool.script):
-        raise _invalid(file, f"the tool {tool.name} needs an entry or a script", _ENTRY_HINT)
+        raise _invalid(file, f"{where}: a tool needs either an entry or a script", _ENTRY_HINT)
     if tool.entry:
         return tool
     if tool.output is not None or tool.records is not None or tool.runtime != "python":
-        raise _invalid(file, f"{tool.name} is a script, which has no output, records or runtime")
+        raise _invalid(file, f"{where}: a script has no output, records or runtime")
     path = posixpath.normpath(posixpath.join(tool.folder, tool.script))
     is_file = not path.startswith(("/", "../")) and os.path.isfile(root / path)
     if not is_file and not re.fullmatch(r"-m \w+(\.\w+)*", tool.script):
-        problem = f"the script of {tool.name}, {tool.script!r}, is not a file in the package"
+        problem = f"{where}/script: {tool.script!r} is not a file in the package"
         raise _invalid(file, problem, _ENTRY_HINT)
     return dataclasses.replace(tool, script=path)
 
