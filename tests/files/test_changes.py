@@ -236,6 +236,47 @@ def test_csv_edits_agree_with_the_csv_module(rows, value, data):
     assert list(csv.reader(edited, skipinitialspace=True)) == [["x", "y"], *rows, [value, ""]]
 
 
+def cell(row, column, value):
+    return {"row": row, "column": column, "value": value}
+
+
+@pytest.mark.parametrize(
+    ("before", "changes", "after"),
+    [
+        ("a,b,c\n1,\n", {"set": [cell(2, "b", "x"), cell(2, "c", "y")]}, "a,b,c\n1,x,y\n"),
+        ("a,b\r1,2\n3,4\n\n5,6\n", {"delete": [2, 3]}, "a,b\r\r\n5,6\n"),
+        ("a\r1\n2", {"set": [cell(2, "a", ""), cell(3, "a", "")]}, 'a\r""\n""'),
+        ("a\n1\r", {"append": [{"a": ""}]}, 'a\n1\r""\n'),
+        ('"a\nb",c\r\n1,2', {"append": [{"c": 3}]}, '"a\nb",c\r\n1,2\r\n,3\r\n'),
+    ],
+)
+def test_a_csv_edit_moves_no_cell_and_loses_no_row(files, folder, before, changes, after):
+    (folder / "a.csv").write_bytes(before.encode())
+    files("edit_csv", "a.csv", header_row=1, **changes).result()
+    assert (folder / "a.csv").read_bytes() == after.encode()
+
+
+ROWS = st.tuples(st.sampled_from(["", "1", "1,", ",2,3"]), st.sampled_from(["\n", "\r", "\r\n"]))
+
+
+@given(st.lists(ROWS.map("".join), min_size=1, max_size=6).map("".join), st.data())
+def test_edits_to_ragged_rows_with_mixed_ends_agree_with_the_csv_module(body, data):
+    def table(text):
+        return [[*row, "", "", ""][:3] for row in csv.reader(io.StringIO(text, newline=""))]
+
+    rows = table(text := f"0,1,2\r{body}")
+    numbers = st.sampled_from(range(2, len(rows) + 1)) if rows[1:] else st.nothing()
+    deleted = data.draw(st.sets(numbers))
+    chosen = data.draw(st.sets(st.tuples(numbers, st.integers(0, 2))))
+    cells = [cell(n, str(at), data.draw(st.sampled_from(["", "x"]))) for n, at in chosen]
+    cells = [each for each in cells if each["row"] not in deleted]
+    for each in cells:
+        rows[each["row"] - 1][int(each["column"])] = each["value"]
+    spans = Sheet(text, ",", 1).splices({"set": cells, "delete": deleted})
+    kept = [row for number, row in enumerate(rows, 1) if number not in deleted]
+    assert table(splices.applied(text, spans)) == kept
+
+
 def test_an_edit_past_the_size_limit_is_refused_before_it_is_made():
     with pytest.raises(ToolError, match="over 32 MiB"):
         splices.for_edit("a" * 100_000, "a", "b" * 100_000, everywhere=True)

@@ -11,6 +11,7 @@ from plugbay_plugins.files.splices import Splice
 
 _NUMBER = re.compile(r"[+-]?(\d+([.,]\d+)*|[.,]\d+)([eE][+-]?\d+)?%?")
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r]")
+_LONE_EMPTY_CELL = '""'  # Without its quotes it would be no row at all.
 
 
 class Row(NamedTuple):
@@ -58,30 +59,47 @@ class Sheet:
             if number in deleted or index in cells.setdefault(number, {}):
                 raise ToolError(f"row {number} is changed in two ways", code="invalid_arguments")
             cells[number][index] = change["value"]
-        splices = [Splice(self._rows[n - 1].start, self._rows[n - 1].next, "") for n in deleted]
+        splices = list(self._deleting(deleted))
         for number, values in cells.items():
             splices += self._setting(number, values)
-        splices.sort()
-        if appended := "".join(map(self._new_row, changes.get("append", ()))):
-            is_open = not self._text.endswith(("\n", "\r")) and len(self) not in deleted
-            end = len(self._text)
-            splices.append(Splice(end, end, texts.line_end(self._text) * is_open + appended))
+        # Stable, so that an empty last cell is filled before the cells that are added behind it.
+        splices.sort(key=lambda splice: splice.start)
+        if appended := changes.get("append"):
+            splices.append(self._appending(appended, len(self) in deleted))
         return splices
+
+    def _deleting(self, numbers: set[int]) -> Iterator[Splice]:
+        start = 0
+        for number in sorted(numbers):
+            row = self._rows[number - 1]
+            if number - 1 not in numbers:
+                start = row.start
+            if number + 1 not in numbers:
+                # A CR before it and a blank row's LF after it would be read as one line end.
+                joins = self._text[start - 1] == "\r" and self._text.startswith("\n", row.next)
+                yield Splice(start, row.next, "\r" if joins else "")
 
     def _setting(self, number: int, values: dict[int, Any]) -> Iterator[Splice]:
         spans = self._spans(number)
         for index in values.keys() & range(len(spans)):
             old = self._text[slice(*spans[index])]
             if _value(old) != values[index]:
-                yield Splice(*spans[index], self._written(values[index], old.startswith('"')))
+                new = self._written(values[index], old.startswith('"'))
+                yield Splice(*spans[index], new if len(spans) > 1 else new or _LONE_EMPTY_CELL)
         if missing := range(len(spans), max(values) + 1):
             more = "".join(self.separator + self._written(values.get(n, "")) for n in missing)
             yield Splice(spans[-1][1], spans[-1][1], more)
 
+    def _appending(self, rows: list[dict[str, Any]], is_last_deleted: bool) -> Splice:
+        first, at = self._rows[0], len(self._text)
+        end = self._text[first.stop : first.next] or "\n"
+        is_open = not (is_last_deleted or self._text.endswith(("\n", "\r")))
+        return Splice(at, at, end * is_open + "".join(self._new_row(row) + end for row in rows))
+
     def _new_row(self, cells: dict[str, Any]) -> str:
         values = {self._index(column): value for column, value in cells.items()}
         written = (self._written(values.get(n, "")) for n in range(len(self.columns)))
-        return self.separator.join(written) + texts.line_end(self._text)
+        return self.separator.join(written) or _LONE_EMPTY_CELL
 
     def _written(self, value: str | float, quoted: bool = False) -> str:
         text = str(value)
