@@ -45,6 +45,13 @@ def test_a_notes_refusals(model):
     assert model.text(note) == TEXT.replace("B", "😀")
 
 
+def test_text_that_fits_two_overlapping_places_is_not_replaced(model):
+    note = model.create("note")
+    model.write(note, "set", text="| 0 | 0 |")
+    refused = model.write(note, "replace", old="| 0 |", new="| 1 |")
+    assert ending(refused) == ("failed", "ambiguous_match")
+
+
 def test_a_rewrite_merges_with_the_persons_edit_on_another_line(model, tab):
     note = model.create("note")
     revision = model.write(note, "set", text="a\nb\nc\n").value["revision"]

@@ -178,6 +178,12 @@ def test_the_diff_is_exactly_the_change(tmp_path):
     check()
 
 
+def test_a_rewrite_too_long_to_compare_still_shows_only_the_changed_lines():
+    lines = "".join(f"{n}\n" for n in range(3000))
+    spans = splices.for_rewrite(f"same\na\n{lines}b\n", f"same\nA\n{lines}B\n")
+    assert [(span.start, span.text) for span in spans] == [(5, "A\n"), (7 + len(lines), "B\n")]
+
+
 SHEET = '\ufeffHours, November\r\n\r\nId;Name;Hours\r\n007;"Doe; J";7,50\r\n\r\n'
 SHEET += '012; "two\nlines" ;8\r\n103;short'
 

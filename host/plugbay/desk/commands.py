@@ -4,7 +4,7 @@ from typing import Any
 
 from plugbay.calls import Request
 from plugbay.desk import person, wording
-from plugbay.desk.apps import Action, App, Cue
+from plugbay.desk.apps import Action, App
 from plugbay.desk.space import Space
 from plugbay.journal.edits import Change
 from plugbay_abi import ToolError
@@ -39,18 +39,18 @@ def app_command(space: Space, request: Request) -> dict[str, Any]:
     given = request.arguments
     resource_id, name = _resource(space, given), given["action"]
     space.apps[given["app"]].permit(request)
-    with space.lease(resource_id, request.id):
+    with space.lease(resource_id):
         while True:
             now = space.shelf.current(resource_id)
             app = space.apps[now.app]
             results = person.run_action(app.commands, name, now, given.get("payload", {}))
             _give_way(space, resource_id, name, app.commands[name])
-            edits = tuple(r for r in results if not isinstance(r, Cue) and r.old != r.new)
+            edits, cues = person.edits_and_cues(results)
             space.open(resource_id, focus=space.settings.follows)
             change = Change("agent", name, edits, request.key, begins=True)
             if saved := space.shelf.save(now, change) if edits else now:
                 break
-    for cue in (each for each in results if isinstance(each, Cue)):
+    for cue in cues:
         space.cue(resource_id, cue)
     return {"handled": True, "id": resource_id, "changed": bool(edits), "state": app.summary(saved)}
 
@@ -58,7 +58,7 @@ def app_command(space: Space, request: Request) -> dict[str, Any]:
 def close_window(space: Space, request: Request) -> dict[str, Any]:
     space.settings.check()
     resource_id = _window(space, request.arguments["id"])
-    with space.lease(resource_id, request.id), space.lock:
+    with space.lease(resource_id), space.lock:
         if space.unsaved(resource_id):
             hint = "Leave it open, or ask the person to finish."
             raise ToolError(f"{resource_id} has unsaved edits", code="unsaved_work", hint=hint)

@@ -21,7 +21,7 @@ def revert(space: Space, resource_id: str, run: str) -> Resource:
     """All of it in one change, or none of it."""
     space.settings.check()
     shelf = space.shelf
-    with space.lease(resource_id, run):
+    with space.lease(resource_id):
         while True:
             own, now = shelf.stored.of_run(run), shelf.current(resource_id)
             if not is_revertible(own):
@@ -34,9 +34,8 @@ def revert(space: Space, resource_id: str, run: str) -> Resource:
             waiting = (name for name, each in now.table(SUGGESTIONS).items() if each["run"] == run)
             edits += [now.put(name, None, SUGGESTIONS) for name in waiting]
             if saved := shelf.save(now, Change("user", "revert", tuple(edits), run, True)):
-                show_outcome(
-                    space, resource_id, run, "reverted" if has_content(own) else "dismissed"
-                )
+                status = "reverted" if has_content(own) else "dismissed"
+                show_outcome(space, resource_id, run, status)
                 return saved
 
 
@@ -88,9 +87,8 @@ def undoing(shelf: Shelf, now: Resource, revisions: Sequence[int]) -> list[Edit]
         edits = rebasing.undo(history, now)
         shelf.check(now, now.edited(edits), Change("user", "", tuple(edits)))
     except (rebasing.Conflict, ToolError) as problem:
-        why = _why(problem, now)
         hint = "Nothing was taken back, so that the later edit stays."
-        raise ToolError(why, code="revert_conflict", hint=hint) from None
+        raise ToolError(_why(problem, now), code="revert_conflict", hint=hint) from None
     return edits
 
 

@@ -5,13 +5,12 @@ from typing import Any
 from plugbay.desk.settings import CHOICES
 from plugbay.desk.shelf import MOST_UNITS
 from plugbay.desk.space import MOST_WINDOWS
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import FLAG, TEXT, closed
 
 NAME = {"type": "string", "minLength": 1, "maxLength": 100}
 TITLE = {"type": "string", "maxLength": 200, "pattern": r"\S"}
 COUNT = {"type": "integer", "minimum": 0, "maximum": 2**53}
 
-_FLAG = {"type": "boolean"}
 _ON = {"id": NAME}
 _EDIT = _ON | {"seq": COUNT | {"minimum": 1}, "base": COUNT}
 _SPLICE = {
@@ -33,8 +32,8 @@ def _names(most: int) -> dict[str, Any]:
 _FIELDS: dict[str, dict[str, Any]] = {
     "hello": {"page": NAME, "have": _by_window(COUNT)},
     "state": {
-        "visible": _FLAG,
-        "reduced_motion": _FLAG,
+        "visible": FLAG,
+        "reduced_motion": FLAG,
         "dirty": _names(2 * MOST_WINDOWS),
         "hot": _by_window(_names(10)),
     },
@@ -48,7 +47,7 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "rename": _ON | {"title": TITLE},
     **dict.fromkeys(("open", "focus", "minimise", "close", "delete"), _ON),
     "steer": _ON | {"command": {"enum": ["pause", "resume", "stop", "dismiss"]}},
-    "revert": _ON | {"run": {"type": "string"}},
+    "revert": _ON | {"run": TEXT},
     "configure": {"settings": closed(**CHOICES)},
 }
 SCHEMAS = {kind: closed({"type": NAME, **fields}) for kind, fields in _FIELDS.items()}

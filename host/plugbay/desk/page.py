@@ -150,7 +150,7 @@ class Page:
             space.close(resource_id)
 
     def _delete(self, message: Message) -> None:
-        with self._space.lease(message["id"], ""), self._space.lock:
+        with self._space.lease(message["id"]), self._space.lock:
             if self._space.is_unsaved_elsewhere(message["id"]):
                 raise ToolError("it has unsaved edits in another workbench", code="unsaved_work")
             self._close(message)

@@ -15,11 +15,14 @@ from plugbay.desk.windows import Message, Viewer
 from plugbay.desk.wording import SUGGESTIONS, quoted
 from plugbay.journal.edits import Change, Edit, Put, Resource, Splice
 from plugbay.validation import Validator
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import INTEGER, TEXT, closed
 from plugbay_abi import ToolError
 
-_NAMED = closed({"suggestion": {"type": "string"}})
-_UNDO = closed({"revision": {"type": "integer", "minimum": 1}})
+_OWN_ACTIONS = {  # Those that every app has, with their arguments.
+    "accept": closed({"suggestion": TEXT}),
+    "dismiss": closed({"suggestion": TEXT}),
+    "undo": closed({"revision": INTEGER | {"minimum": 1}}),
+}
 
 
 def edit_text(space: Space, viewer: Viewer, message: Message) -> Message:
@@ -46,16 +49,14 @@ def act(space: Space, viewer: Viewer, message: Message) -> Message:
     """An action names what it changes, so it applies to the last revision, whatever that is."""
     while (now := space.shelf.current(message["id"])).seen.get(viewer.id, 0) < message["seq"]:
         results, run = _results(space.shelf, now, viewer, message)
-        edits = tuple(
-            each for each in results if not isinstance(each, Cue) and each.old != each.new
-        )
-        if message["action"] not in ("accept", "dismiss", "undo"):
+        edits, cues = edits_and_cues(results)
+        if message["action"] not in _OWN_ACTIONS:
             _check_other_tabs(space.shelf, now, viewer, int(message["base"]), edits)
         change = Change("user", message["action"], edits, run, page=viewer.id, seq=message["seq"])
         if space.shelf.save(now, change):
             if run:
                 ledger.show_outcome(space, now.id, run, f"{change.action}ed")
-            for cue in (each for each in results if isinstance(each, Cue)):
+            for cue in cues:
                 viewer.send({"type": "cue", "id": now.id, "data": cue.data})
     return {}
 
@@ -66,6 +67,12 @@ def run_action(actions: Mapping[str, Action], name: str, now: Resource, argument
         raise ToolError(f"{now.app} has no {name[:80]!r}", code="unsupported_action", hint=hint)
     check(actions[name].input, arguments)
     return actions[name].run(now, arguments)
+
+
+def edits_and_cues(results: Sequence[Edit | Cue]) -> tuple[tuple[Edit, ...], list[Cue]]:
+    """Without the edits that change nothing."""
+    edits = tuple(each for each in results if not isinstance(each, Cue) and each.old != each.new)
+    return edits, [each for each in results if isinstance(each, Cue)]
 
 
 def check(schema: dict[str, Any], value: Any) -> None:
@@ -82,8 +89,8 @@ def _results(
     shelf: Shelf, now: Resource, viewer: Viewer, message: Message
 ) -> tuple[list[Any], str | None]:
     name, arguments = message["action"], message["arguments"]
-    if name in ("accept", "dismiss", "undo"):
-        check(_UNDO if name == "undo" else _NAMED, arguments)
+    if name in _OWN_ACTIONS:
+        check(_OWN_ACTIONS[name], arguments)
     if name == "accept":
         return ledger.accepting(shelf, now, arguments["suggestion"])
     if name == "dismiss":
@@ -140,7 +147,8 @@ def _removed(shelf: Shelf, now: Resource, viewer: Viewer, message: Message) -> l
     back: list[Edit] = []
     named = list(message["arguments"].values())
     while named:
-        for put in gone.pop(name, {}).values() if isinstance(name := named.pop(), str) else ():
-            back.append(put)
-            named += (put.new or {}).values()
+        if isinstance(name := named.pop(), str):
+            for put in gone.pop(name, {}).values():
+                back.append(put)
+                named += (put.new or {}).values()
     return back

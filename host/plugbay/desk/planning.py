@@ -87,8 +87,12 @@ class Write:
         return ToolError(message, code="revision_conflict", hint=hint)
 
 
-def is_typing(edits: Sequence[Edit]) -> bool:
-    return len(edits) == 1 and isinstance(edits[0], Splice) and not edits[0].old
+def as_typing(edits: Sequence[Edit]) -> Splice | None:
+    """The one insertion that these edits are, if that is all they are."""
+    match edits:
+        case [Splice(old="") as splice]:
+            return splice
+    return None
 
 
 def _effective(edits: Sequence[Edit]) -> list[Edit]:

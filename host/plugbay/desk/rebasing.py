@@ -45,12 +45,11 @@ def joined(history: History) -> History:
     result: History = []
     for edit, is_own in history:
         last, was_own = result[-1] if result else (None, False)
-        goes_on = (
+        if (
             isinstance(edit, Splice)
             and isinstance(last, Splice)
             and (is_own, edit.old, edit.at) == (was_own, "", last.at + units(last.new))
-        )
-        if goes_on and isinstance(edit, Splice) and isinstance(last, Splice):
+        ):
             result[-1] = replace(last, new=last.new + edit.new), is_own
         else:
             result.append((edit, is_own))
@@ -63,7 +62,8 @@ def undo(history: History, now: Resource) -> list[Edit]:
     result: list[Edit] = []
     for edit, is_own in reversed(joined(history)):
         if not is_own:
-            later[:0] = [edit] if isinstance(edit, Splice) else []
+            if isinstance(edit, Splice):
+                later.insert(0, edit)
             continue
         if isinstance(edit, Splice):
             back, later = _undo_splice(edit, later, now)

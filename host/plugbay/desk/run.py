@@ -9,7 +9,7 @@ from plugbay.calls import CallError, Control, Request, Settled, Status
 from plugbay.desk import rebasing, wording
 from plugbay.desk.apps import Cue, Operation
 from plugbay.desk.pacing import Pacer
-from plugbay.desk.planning import Write, is_typing
+from plugbay.desk.planning import Write, as_typing
 from plugbay.desk.presence import Presence
 from plugbay.desk.tally import Tally
 from plugbay.desk.windows import Lease
@@ -78,14 +78,13 @@ class Run:
         self._check_stopped()
         self._resource = self._space.shelf.current(self._write.id)
         edits = self._write.tried([operation], self._resource)
-        entities = wording.entities(edits)
+        entities, typed = wording.entities(edits), as_typing(edits)
         if operation.destructive and edits and self._must_suggest(entities):
             self._suggest()
-        elif self._give_way(operation, () if is_typing(edits) else entities):
+        elif self._give_way(operation, () if typed else entities):
             return
-        elif is_typing(edits) and not operation.destructive:
-            assert isinstance(edits[0], Splice)
-            self._type(operation, edits[0])
+        elif typed and not operation.destructive:
+            self._type(operation, typed)
         elif not edits or self._save(operation.label, edits):
             tally.applied += 1
             if edits and tally.applied < len(self._write.operations):

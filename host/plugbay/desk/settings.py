@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+from plugbay.validation.shapes import FLAG
 from plugbay_abi import ToolError
 
 CHOICES = {
-    "enabled": {"type": "boolean"},
+    "enabled": FLAG,
     "control": {"enum": ["off", "background", "follow"]},
     "pacing": {"enum": ["fast", "normal", "demo"]},
 }

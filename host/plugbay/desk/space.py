@@ -99,7 +99,7 @@ class Space:
             self._claimed = busy
 
     @contextlib.contextmanager
-    def lease(self, resource_id: str, call_id: str) -> Iterator[Lease]:
+    def lease(self, resource_id: str) -> Iterator[Lease]:
         """One writer at a time, across processes too. The person needs none."""
         name = f"lease {self.account}\n{resource_id}"
         with self.lock:
@@ -107,7 +107,7 @@ class Space:
                 hint = "Wait until it ends, then read it again."
                 message = f"another call is changing {resource_id}"
                 raise ToolError(message, code="window_busy", hint=hint)
-            lease = self.leases[resource_id] = Lease(call_id)
+            lease = self.leases[resource_id] = Lease()
         try:
             yield lease
         finally:

@@ -30,10 +30,10 @@ class Tally:
     ) -> Settled:
         """`status` is how it ended if nothing was saved."""
         done, undone = self._split()
-        if status is not Status.COMPLETED:
-            status, done, undone = (
-                (Status.PARTIAL, done, undone) if self.saved else (status, [], self.labels)
-            )
+        if status is not Status.COMPLETED and self.saved:
+            status = Status.PARTIAL
+        elif status is not Status.COMPLETED:
+            done, undone = [], self.labels
         if error and patch and error.code != "revision_conflict":
             error = CallError(error.code, f"{error.message}. The person {patch}", error.hint)
         value = where | {

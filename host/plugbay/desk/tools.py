@@ -12,7 +12,7 @@ from plugbay.desk.planning import Write
 from plugbay.desk.run import Run
 from plugbay.desk.space import Space
 from plugbay.packages.model import ProviderTool, Tool
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import FLAG, closed
 
 Spaces = Callable[[str], Space]
 
@@ -30,7 +30,7 @@ def offer(apps: Mapping[str, App], spaces: Spaces) -> Iterator[ProviderTool]:
 
 
 def _workbench(apps: Mapping[str, App]) -> list[tuple[Any, str, str, dict[str, Any]]]:
-    which, flag = {"app": {"enum": list(apps)}}, {"type": "boolean"}
+    which = {"app": {"enum": list(apps)}}
     actions = "; ".join(commands.describe(app) for app in apps.values() if app.commands)
     return [
         (
@@ -44,7 +44,7 @@ def _workbench(apps: Mapping[str, App]) -> list[tuple[Any, str, str, dict[str, A
             commands.open_app,
             "low",
             "Show the person a resource in a window.",
-            closed(which, id=NAME, focus=flag),
+            closed(which, id=NAME, focus=FLAG),
         ),
         (
             commands.app_command,
@@ -95,7 +95,7 @@ def _writing(app: App, name: str, writer: Writer, spaces: Spaces) -> ProviderToo
 
     def apply_ops(request: Request, control: Control) -> Settled:
         write = Write.of(spaces(request.account), app, writer, request)
-        with write.space.lease(write.id, request.id) as lease:
+        with write.space.lease(write.id) as lease:
             return Run(write, request, control, lease).apply()
 
     where = {"revision": _REVISION} if app.single else {"id": NAME, "revision": _REVISION}

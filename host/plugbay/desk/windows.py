@@ -34,7 +34,6 @@ class Window:
 class Lease:
     """A run's hold on a resource, through which the person's buttons reach it."""
 
-    call_id: str
     paused: bool = False
     stopped: bool = False
     instant: bool = False  # The page cannot keep up with the animation.
@@ -66,6 +65,5 @@ class Viewer:
             size = MESSAGE_BYTES * 3 // 4
             while len(orjson.dumps(text[at : at + size])) > MESSAGE_BYTES - 100:
                 size //= 2
-            self.deliver(
-                {"type": "part", "text": text[at : (at := at + size)], "last": at >= len(text)}
-            )
+            part, at = text[at : at + size], at + size
+            self.deliver({"type": "part", "text": part, "last": at >= len(text)})

@@ -63,7 +63,6 @@ class Gate:
             return await socket.close()
         if listening.has_token(f"Bearer {offered[1]}", self._token):
             return await self._app(socket.scope, receive, send)
-        await socket.accept(
-            PROTOCOL
-        )  # Only then can the page tell this from a server that is down.
+        # Only a socket that was accepted can tell the page that the server is not merely down.
+        await socket.accept(PROTOCOL)
         return await socket.close(_WRONG_TOKEN)

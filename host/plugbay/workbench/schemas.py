@@ -4,7 +4,7 @@ from typing import Any
 
 from plugbay import Status
 from plugbay.home.home import TRACKS
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import TEXT, array, closed
 from plugbay.workbench.showing import PARTS
 
 
@@ -12,17 +12,17 @@ def _whole(least: int, most: int) -> dict[str, Any]:
     return {"type": "integer", "minimum": least, "maximum": most}
 
 
-_TEXT, _TRACK, _COUNT = {"type": "string"}, {"enum": list(TRACKS)}, _whole(0, 2**63 - 1)
-_UPLOADS = {"type": "array", "items": _TEXT}
-_CALL = {"track": _TRACK, "call_id": _TEXT}
-_TALK = {"track": _TRACK, "conversation": _TEXT}
+_TRACK, _COUNT = {"enum": list(TRACKS)}, _whole(0, 2**63 - 1)
+_UPLOADS = array(TEXT)
+_CALL = {"track": _TRACK, "call_id": TEXT}
+_TALK = {"track": _TRACK, "conversation": TEXT}
 _SIDES = ["records", "input_records"]
 _RECORDS_FILE = closed(
-    {"upload": _TEXT},
-    sheet=_TEXT,
+    {"upload": TEXT},
+    sheet=TEXT,
     decimal={"enum": [".", ","]},
     dates={"enum": ["dmy", "mdy"]},
-    encoding=_TEXT,
+    encoding=TEXT,
 )
 
 OF_THE_BRIDGE = (
@@ -32,14 +32,14 @@ OF_THE_BRIDGE = (
 OWN = {
     "status": closed(),
     "shelf": closed(),
-    "skill": closed({"ref": _TEXT}),
+    "skill": closed({"ref": TEXT}),
     "call": {
-        "properties": {"tool": _TEXT, "uploads": _UPLOADS, "records_file": _RECORDS_FILE},
+        "properties": {"tool": TEXT, "uploads": _UPLOADS, "records_file": _RECORDS_FILE},
         "required": ["tool"],
     },
     "run": {"properties": {"uploads": _UPLOADS}},
-    "answer": closed({**_CALL, "answer": _TEXT, "step": _COUNT}),
-    "call.show": closed(_CALL, seq=_COUNT, unless=_TEXT),
+    "answer": closed({**_CALL, "answer": TEXT, "step": _COUNT}),
+    "call.show": closed(_CALL, seq=_COUNT, unless=TEXT),
     "call.revert": closed(_CALL, seq=_COUNT),
     "call.records": closed(
         {**_CALL, "side": {"enum": [*_SIDES, "view"]}, "start": _COUNT}, seq=_COUNT
@@ -51,17 +51,17 @@ OWN = {
     ),
     "journal": closed(
         track=_TRACK,
-        package=_TEXT,
+        package=TEXT,
         status={"enum": [status.value for status in Status]},
         before=closed(**dict.fromkeys(TRACKS, _COUNT)),
         limit=_whole(1, 200),
     ),
     "talk.open": closed(_TALK, count=_COUNT),
-    "talk.send": closed({**_TALK, "text": _TEXT}, uploads=_UPLOADS),
+    "talk.send": closed({**_TALK, "text": TEXT}, uploads=_UPLOADS),
     "talk.resume": closed(_TALK),
-    "talk.cloud_status": closed({"conversation": _TEXT}),
-    "talk.steer": closed({**_TALK, "text": _TEXT}),
+    "talk.cloud_status": closed({"conversation": TEXT}),
+    "talk.steer": closed({**_TALK, "text": TEXT}),
     "report.latest": closed(),
-    "report.run": closed({"ref": _TEXT}, examples=_whole(0, 1000), seed=_COUNT),
+    "report.run": closed({"ref": TEXT}, examples=_whole(0, 1000), seed=_COUNT),
     "report.stop": closed(),
 }

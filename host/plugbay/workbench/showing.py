@@ -43,13 +43,11 @@ PARTS: dict[str, Callable[[Receipt], bytes]] = {
 
 def call(receipt: Receipt) -> dict[str, Any]:
     request = receipt.request
-    plain = "id track tool version conversation digest risk grants"
+    asked = "id", "track", "tool", "version", "conversation", "digest", "risk", "grants"
+    ended = "step", "exit_code", "duration_ms", "approved"
     return {
-        **{name: getattr(request, name) for name in plain.split()},
-        **{
-            name: getattr(receipt, name)
-            for name in ("step", "exit_code", "duration_ms", "approved")
-        },
+        **{name: getattr(request, name) for name in asked},
+        **{name: getattr(receipt, name) for name in ended},
         "time": request.time.isoformat(),
         "status": receipt.status.value,
         "error": receipt.error and {k: short(v, 4000) for k, v in vars(receipt.error).items()},

@@ -43,9 +43,9 @@ def find(resource: Resource, item_id: str) -> Item:
 
 
 def ordered(resource: Resource) -> list[Item]:
-    """Each item with its `id`."""
+    """Each item with its `id`, and without its `order`."""
     pairs = sorted(resource.items.items(), key=lambda pair: (pair[1]["order"], pair[0]))
-    return [{"id": item_id} | item for item_id, item in pairs]
+    return [{"id": item_id} | without(item, "order") for item_id, item in pairs]
 
 
 def next_order(items: Iterable[Item]) -> float:

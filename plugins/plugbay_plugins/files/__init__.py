@@ -94,8 +94,8 @@ def offer(host: Host) -> list[ProviderTool]:
     reading = [
         ProviderTool(
             Tool(f"files/{name}", description=text, input=schema),
-            partial(_call, "read", host),
-            False,
+            partial(_call, "listing" if name == "list" else name, host),
+            outside_effects=False,
         )
         for name, (text, schema) in _READING.items()
     ]
@@ -110,7 +110,7 @@ def offer(host: Host) -> list[ProviderTool]:
     return reading + changing
 
 
-def _call(step: str, host: Host, request: Request) -> Any:
+def _call(function: str, host: Host, request: Request) -> Any:
     from plugbay_plugins.files import tools
 
-    return getattr(tools, step)(host, request)
+    return getattr(tools, function)(host, request)

@@ -82,7 +82,6 @@ def _matching(content: str, text: str, match_case: bool) -> Iterator[dict[str, A
 
 
 def _walk(place: Place, recursive: bool) -> Generator[_Entry, None, None]:
-
     def inside(parent: int, name: str, real: str, prefix: str) -> Iterator[_Entry]:
         fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
         try:

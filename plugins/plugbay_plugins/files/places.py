@@ -43,13 +43,9 @@ class Place:
         handle, path = request.arguments["handle"], request.arguments.get("path", "")
         grant = next((each for each in usable(host, request) if each.handle == handle), None)
         if grant is None or (changing and not grant.writable):
-            message = (
-                f"{handle!r} is {'read-only' if grant else 'no file grant of this conversation'}"
-            )
-            hint = (
-                "files/list shows the grants. A person gives one with `plugbay files allow PATH`."
-            )
-            raise ToolError(message, code="permission_denied", hint=hint)
+            why = "read-only" if grant else "no file grant of this conversation"
+            hint = "files/list shows the grants. A person gives one with `plugbay files allow`."
+            raise ToolError(f"{handle!r} is {why}", code="permission_denied", hint=hint)
         return cls(grant, path, host.files.hidden())
 
     def hides(self, path: str | Path) -> bool:

@@ -1,7 +1,6 @@
 """A change to a text as replaced spans. The new text and the diff are both made from those."""
 
 import bisect
-import difflib
 import itertools
 import re
 from collections.abc import Iterator
@@ -9,14 +8,14 @@ from typing import NamedTuple
 
 from plugbay_abi import ToolError
 from plugbay_abi.limits import MIB
-from plugbay_plugins.files import texts
+from plugbay_plugins.files import comparing, texts
+from plugbay_plugins.files.comparing import Block
 from plugbay_plugins.files.places import MAX_BYTES
 
 MOST_SHOWN = 8 * MIB
 
 _MOST_PLACES = 100_000
 _CONTEXT = 3
-_COMPARED_LINES = 2000  # difflib's time can grow faster than the square of this.
 
 
 class Splice(NamedTuple):
@@ -65,18 +64,15 @@ def too_large_to_show() -> ToolError:
 
 
 def for_rewrite(old: str, new: str) -> list[Splice]:
-    before, after = texts.lines(old), texts.lines(new)
-    head = _common(before, after)
-    tail = _common(before[head:][::-1], after[head:][::-1])
-    a, b = before[head : len(before) - tail], after[head : len(after) - tail]
-    blocks = [(0, len(a), 0, len(b))] if a or b else []
-    if max(len(a), len(b)) <= _COMPARED_LINES:
-        codes = difflib.SequenceMatcher(None, a, b).get_opcodes()
-        blocks = [code[1:] for code in codes if code[0] != "equal"]
-    elif len(a) == len(b):
-        blocks = [(n, n + 1, n, n + 1) for n in range(len(a)) if a[n] != b[n]]
-    starts = _starts(before)
-    return [Splice(starts[head + i], starts[head + j], "".join(b[m:n])) for i, j, m, n in blocks]
+    before = texts.lines(old)
+    starts, splices = _starts(before), list[Splice]()
+    for start, stop, lines in comparing.blocks(before, texts.lines(new)):
+        if stop - start == len(lines) > comparing.MOST_COMPARED:  # They may still pair up.
+            changed = ((n, line) for n, line in enumerate(lines, start) if line != before[n])
+            splices += (Splice(starts[n], starts[n + 1], line) for n, line in changed)
+        else:
+            splices.append(Splice(starts[start], starts[stop], "".join(lines)))
+    return splices
 
 
 def diff(text: str, splices: list[Splice], name: str, is_new: bool) -> str:
@@ -84,7 +80,7 @@ def diff(text: str, splices: list[Splice], name: str, is_new: bool) -> str:
     shown = [f"--- {'/dev/null' if is_new else name}\n+++ {name}\n"]
     shift = 0
     for hunk in _hunks(list(_changes(text, lines, splices))):
-        first, last = max(0, hunk[0][0] - _CONTEXT), min(len(lines), hunk[-1][1] + _CONTEXT)
+        first, last = max(0, hunk[0].start - _CONTEXT), min(len(lines), hunk[-1].stop + _CONTEXT)
         body: list[str] = []
         at = first
         for start, stop, added in hunk:
@@ -99,10 +95,7 @@ def diff(text: str, splices: list[Splice], name: str, is_new: bool) -> str:
     return "".join(shown)
 
 
-_Change = tuple[int, int, list[str]]  # The lines from one index to another, and what replaces them.
-
-
-def _changes(text: str, lines: list[str], splices: list[Splice]) -> Iterator[_Change]:
+def _changes(text: str, lines: list[str], splices: list[Splice]) -> Iterator[Block]:
     starts = _starts(lines)
     groups: list[tuple[int, int, list[Splice]]] = []
     for splice in splices:
@@ -116,20 +109,17 @@ def _changes(text: str, lines: list[str], splices: list[Splice]) -> Iterator[_Ch
         members.append(splice)
         groups.append((first, last, members))
     for first, last, members in groups:
-        old, new = (
-            lines[first:last],
-            texts.lines(applied(text, members, starts[first], starts[last])),
-        )
-        head = _common(old, new)
-        tail = _common(old[head:][::-1], new[head:][::-1])
+        old = lines[first:last]
+        new = texts.lines(applied(text, members, starts[first], starts[last]))
         if old != new:
-            yield first + head, last - tail, new[head : len(new) - tail]
+            start, stop, added = comparing.middle(old, new)
+            yield Block(first + start, first + stop, added)
 
 
-def _hunks(changes: list[_Change]) -> list[list[_Change]]:
-    hunks: list[list[_Change]] = []
+def _hunks(changes: list[Block]) -> list[list[Block]]:
+    hunks: list[list[Block]] = []
     for change in changes:
-        if not hunks or change[0] - hunks[-1][-1][1] > 2 * _CONTEXT:
+        if not hunks or change.start - hunks[-1][-1].stop > 2 * _CONTEXT:
             hunks.append([])
         hunks[-1].append(change)
     return hunks
@@ -138,12 +128,6 @@ def _hunks(changes: list[_Change]) -> list[list[_Change]]:
 def _marked(mark: str, lines: list[str]) -> str:
     note = "\n\\ No newline at end of line\n"
     return "".join(mark + line + ("" if line.endswith("\n") else note) for line in lines)
-
-
-def _common(a: list[str], b: list[str]) -> int:
-    return sum(
-        1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], zip(a, b, strict=False))
-    )
 
 
 def _starts(lines: list[str]) -> list[int]:

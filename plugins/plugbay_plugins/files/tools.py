@@ -21,25 +21,28 @@ class _Change(NamedTuple):
     splices: list[splices.Splice]
 
 
-def read(host: Host, request: Request) -> Any:
-    given, tool = request.arguments, request.tool.removeprefix("files/")
+def listing(host: Host, request: Request) -> dict[str, Any]:
+    given = request.arguments
     if "handle" not in given:
         parts = "handle", "path", "is_folder", "writable"
         return {"grants": [{p: getattr(g, p) for p in parts} for g in places.usable(host, request)]}
-    place, encoding = Place.of(host, request), given.get("encoding", "utf-8")
-    with places.naming_errors(place):
-        if tool == "list":
-            return browsing.listing(
-                place, given.get("recursive", False), int(given.get("start", 1))
-            )
-        if tool == "search":
-            how = given.get("glob", "*"), given.get("match_case", False), encoding
-            return browsing.search(place, given["text"], *how)
-        text = texts.decode(place.read(), encoding, place.name)
-    start, limit = int(given.get("start", 1)), int(given.get("limit", _DEFAULT_LIMIT))
-    return (
-        _lines(text, start, limit) if tool == "read" else _rows(_sheet(text, given), start, limit)
-    )
+    with places.naming_errors(place := Place.of(host, request)):
+        return browsing.listing(place, given.get("recursive", False), int(given.get("start", 1)))
+
+
+def search(host: Host, request: Request) -> dict[str, Any]:
+    given = request.arguments
+    how = given.get("glob", "*"), given.get("match_case", False), given.get("encoding", "utf-8")
+    with places.naming_errors(place := Place.of(host, request)):
+        return browsing.search(place, given["text"], *how)
+
+
+def read(host: Host, request: Request) -> dict[str, Any]:
+    return _lines(_text(host, request), *_window(request.arguments))
+
+
+def read_csv(host: Host, request: Request) -> dict[str, Any]:
+    return _rows(_sheet(_text(host, request), request.arguments), *_window(request.arguments))
 
 
 def plan(host: Host, request: Request) -> Plan:
@@ -69,6 +72,15 @@ def apply(host: Host, request: Request) -> dict[str, Any]:
     with places.naming_errors(place):
         replacing.replace(place, old, new)
     return {"path": place.name, "bytes": len(new), "sha256": after, "created": old is None}
+
+
+def _text(host: Host, request: Request) -> str:
+    with places.naming_errors(place := Place.of(host, request)):
+        return texts.decode(place.read(), request.arguments.get("encoding", "utf-8"), place.name)
+
+
+def _window(given: dict[str, Any]) -> tuple[int, int]:
+    return int(given.get("start", 1)), int(given.get("limit", _DEFAULT_LIMIT))
 
 
 def _content(place: Place, request: Request) -> bytes | None:

@@ -30,7 +30,9 @@ export function packagesView(element) {
   fill(element, h("div.split", list, detail));
   const reload = () => refresh().catch((error) => fill(detail, problem(error)));
   // An install in a terminal tells nobody.
-  keepFresh(async () => element.hidden || JSON.stringify(await ask("shelf")) === listed || reload());
+  keepFresh(async () => {
+    if (!element.hidden && JSON.stringify(await ask("shelf")) !== listed) await reload();
+  });
   return (parts) => {
     route = parts;
     reload();

@@ -2,9 +2,7 @@
 
 import difflib
 
-from plugbay_plugins.files import texts
-
-_MOST_COMPARED = 2000  # Past so many lines, those that repeat often are matched only in passing.
+from plugbay_plugins.files import comparing, texts
 
 
 def with_line_ends(typed: str, was: str) -> str:
@@ -28,18 +26,13 @@ def _split(text: str) -> tuple[list[str], list[str]]:
 
 def _origins(old: list[str], new: list[str]) -> dict[int, int]:
     """For each line that was kept or edited, which it was."""
-    head = _shared(old, new)
-    tail = _shared(old[head:][::-1], new[head:][::-1])
+    head, stop, lines = comparing.middle(old, new)
     origins = {at: at for at in range(head)}
-    origins |= {len(new) - back: len(old) - back for back in range(1, tail + 1)}
-    before, after = old[head : len(old) - tail], new[head : len(new) - tail]
-    matcher = difflib.SequenceMatcher(None, before, after, autojunk=len(after) > _MOST_COMPARED)
+    origins.update(enumerate(range(stop, len(old)), head + len(lines)))
+    # Among very many lines, those that repeat often are matched only in passing.
+    is_long = len(lines) > comparing.MOST_COMPARED
+    matcher = difflib.SequenceMatcher(None, old[head:stop], lines, autojunk=is_long)
     for _, *span in matcher.get_opcodes():
         old_start, old_end, start, end = (head + int(each) for each in span)
         origins.update(zip(range(start, end), range(old_start, old_end), strict=False))
     return origins
-
-
-def _shared(one: list[str], other: list[str]) -> int:
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))

@@ -94,10 +94,8 @@ def _summary(deck: Resource) -> Item:
 
 
 def _read(deck: Resource, given: Item) -> Item:
-    cards = [
-        items.without(card, "order") | {"due": deck.table("memory").get(card["id"], {}).get("due")}
-        for card in items.ordered(deck)
-    ]
+    memory = deck.table("memory")
+    cards = [card | {"due": memory.get(card["id"], {}).get("due")} for card in items.ordered(deck)]
     return {"items": cards, "review": _summary(deck)["review"]}
 
 

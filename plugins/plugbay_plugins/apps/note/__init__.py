@@ -1,6 +1,5 @@
 """Notes, in Markdown."""
 
-import difflib
 import itertools
 from functools import partial
 from pathlib import Path
@@ -10,12 +9,13 @@ from plugbay_abi import ToolError
 from plugbay_plugins.apps import libraries
 from plugbay_plugins.apps.items import FLAG, LINE, Item, brief, shape
 from plugbay_plugins.apps.note.headings import headings, section
+from plugbay_plugins.files import comparing
 
 _TEXT = {"type": "string", "maxLength": 1_000_000}
 _SOME_TEXT = _TEXT | {"minLength": 1}
 _HEADING = LINE | {"description": "A heading's text, or its anchor from note/read."}
 _OFFSET = {"type": "integer", "minimum": 0}
-_MOST_MATCHES, _MOST_DIFFED_LINES, _MOST_LISTED = 1000, 4000, 200
+_MOST_MATCHES, _MOST_LISTED = 1000, 200
 
 
 def _read(note: Resource, given: Item) -> Item:
@@ -70,12 +70,12 @@ def _replacing(given: Item, note: Resource) -> list[Edit]:
     if "heading" in given:
         heading, end = section(text, given["heading"])
         start = heading.start
-    if not (count := text.count(old, start, end)):
+    if (first := text.find(old, start, end)) < 0:
         raise ToolError(f"{brief(old)} is not there", code="no_match", hint="Use note/read.")
-    if count > 1 and not given.get("all"):
+    if not given.get("all") and text.find(old, first + 1, end) >= 0:
         hint = "Quote more of it, name a heading, or set all."
-        raise ToolError(f"{brief(old)} occurs {count} times", code="ambiguous_match", hint=hint)
-    if count > _MOST_MATCHES:
+        raise ToolError(f"{brief(old)} occurs more than once", code="ambiguous_match", hint=hint)
+    if text.count(old, start, end) > _MOST_MATCHES:
         raise ToolError(f"{brief(old)} occurs over {_MOST_MATCHES} times", code="too_large")
     edits: list[Edit] = []
     while (at := text.find(old, start, end)) >= 0:
@@ -91,21 +91,11 @@ def _set(given: Item) -> list[Operation]:
 def _rewriting(text: str, note: Resource) -> list[Edit]:
     """Only the lines that differ, so that it meets few of the person's edits."""
     old, new = note.text.splitlines(keepends=True), text.splitlines(keepends=True)
-    same = _alike(old, new)
-    tail = _alike(old[same:][::-1], new[same:][::-1])
-    starts = list(itertools.accumulate(map(len, old), initial=0))[same:]
-    old, new = old[same : len(old) - tail], new[same : len(new) - tail]
-    hunks = [(0, len(old), 0, len(new))]
-    if len(old) + len(new) <= _MOST_DIFFED_LINES:
-        codes = difflib.SequenceMatcher(None, old, new).get_opcodes()
-        hunks = [code[1:] for code in codes if code[0] != "equal"]
-    return [note.splice(starts[a], starts[b], "".join(new[c:d])) for a, b, c, d in hunks[::-1]]
-
-
-def _alike(one: list[str], other: list[str]) -> int:
-    """How many lines they begin with in common."""
-    differing = (at for at, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
-    return next(differing, min(len(one), len(other)))
+    starts = list(itertools.accumulate(map(len, old), initial=0))
+    return [
+        note.splice(starts[start], starts[stop], "".join(lines))
+        for start, stop, lines in reversed(comparing.blocks(old, new))
+    ]
 
 
 def _scroll(note: Resource, given: Item) -> list[Cue]:

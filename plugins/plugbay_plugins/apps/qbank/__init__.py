@@ -50,8 +50,7 @@ def _check(before: Resource, after: Resource) -> None:
 
 def _read(bank: Resource, given: Item) -> Item:
     answers = bank.table("answers")
-    questions = (items.without(q, "order") for q in items.ordered(bank))
-    return {"items": [each | {"given": answers.get(each["id"])} for each in questions]}
+    return {"items": [each | {"given": answers.get(each["id"])} for each in items.ordered(bank)]}
 
 
 def _summary(bank: Resource) -> Item:

@@ -43,10 +43,7 @@ APP = App(
     "To-do",
     "to-do list",
     Path(__file__).with_name("view"),
-    read=Action(
-        shape(),
-        lambda tasks, _: {"items": [items.without(t, "order") for t in items.ordered(tasks)]},
-    ),
+    read=Action(shape(), lambda tasks, given: {"items": items.ordered(tasks)}),
     writers=_TASKS.writers()
     | {
         "complete": Writer(

@@ -20,9 +20,6 @@ export function icon(app) {
 export const iconButton = (sign, label, onclick) =>
   button(sign, onclick, "pb-quiet.dk-sign", { "aria-label": label, title: label });
 
-export const counted = (count, noun) =>
-  `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
-
 /** Call it before hiding things. What it returns moves the focus to `next()` if that lost it. */
 export function guardFocus(element, next) {
   const had = element.contains(document.activeElement) && document.activeElement;

@@ -2,6 +2,7 @@
 
 import { button, fill, h, select, withArrows } from "/static/dom.js";
 import { adder, flash, iconButton } from "/static/desk/kit.js";
+import { bytes } from "/static/words.js";
 import { fileEditor } from "./editor.js";
 
 const baseName = (path) => path.split("/").at(-1);
@@ -45,9 +46,9 @@ export function open(body, copy) {
     return isOpen;
   }
 
-  function entry({ path, kind, bytes }) {
+  function entry({ path, kind, bytes: size }) {
     const choose = () => (kind === "folder" ? go(place.handle, path) : edit(path));
-    const label = [h("span", baseName(path)), h("small", kind === "file" ? size(bytes) : kind)];
+    const label = [h("span", baseName(path)), h("small", kind === "file" ? bytes(size) : kind)];
     return h("li", { "data-path": path, "data-kind": kind }, button(label, choose, "pb-quiet"));
   }
 
@@ -93,9 +94,4 @@ export function open(body, copy) {
     if (row) flash(row);
   });
   return refresh().then(() => ({ focus: () => (browser.hidden ? editor.focus() : focus()) }));
-}
-
-function size(bytes) {
-  const power = Math.min(3, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
-  return `${Number((bytes / 1000 ** power).toFixed(1))} ${["B", "kB", "MB", "GB"][power]}`;
 }

@@ -1,7 +1,8 @@
 // A deck of cards, and its review.
 
 import { button, h } from "/static/dom.js";
-import { adder, counted, guardFocus, itemField, itemList, onDraw } from "/static/desk/kit.js";
+import { adder, guardFocus, itemField, itemList, onDraw } from "/static/desk/kit.js";
+import { counted } from "/static/words.js";
 
 const RATINGS = ["again", "hard", "good", "easy"];
 const UNITS = [

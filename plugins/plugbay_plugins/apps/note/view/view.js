@@ -1,7 +1,7 @@
 // A note, in CodeMirror.
 
 import { fill, h } from "/static/dom.js";
-import { counted } from "/static/desk/kit.js";
+import { counted } from "/static/words.js";
 import * as cm from "/static/lib/codemirror/index.js";
 import { markdown, modelMarks, modelMoved } from "./marks.js";
 import { Typing } from "./typing.js";

@@ -1,16 +1,8 @@
 // A question bank: practising, and editing the questions.
 
 import { button, fill, form, h } from "/static/dom.js";
-import {
-  adder,
-  counted,
-  field,
-  flash,
-  itemField,
-  itemList,
-  onDraw,
-  switcher,
-} from "/static/desk/kit.js";
+import { adder, field, flash, itemField, itemList, onDraw, switcher } from "/static/desk/kit.js";
+import { counted } from "/static/words.js";
 
 const NEW = {
   prompt: "Question",
