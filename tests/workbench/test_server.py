@@ -8,13 +8,13 @@ import subprocess
 import sys
 import threading
 import tracemalloc
-from socket import create_connection
+from socket import create_connection, create_server
 from urllib.parse import urlsplit
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from plugbay.workbench import sockets, transfers
+from plugbay.workbench import ports, sockets, transfers
 from support import COMMAND, eventually, write_files
 
 COPY = """
@@ -158,6 +158,26 @@ def test_a_tab_that_does_not_read_is_dropped(bench, socket, monkeypatch):
     [send] = eventually(lambda: sends)
     eventually(lambda: send({"text": "x" * 500_000}) or closed.is_set())
     assert closed.is_set()
+
+
+@pytest.mark.parametrize("case", ["unsaved", "saved", "long ago", "taken", "a second start"])
+def test_a_port_is_used_again_only_for_a_tab_with_unsaved_edits(bench, socket, monkeypatch, case):
+    desk, port = socket("/desk"), urlsplit(bench.served.origin).port
+    state = {"type": "state", "visible": True, "reduced_motion": False, "hot": {}}
+    desk.send(json.dumps({"type": "hello", "page": "a", "have": {}}))
+    desk.send(json.dumps(state | {"dirty": [] if case == "saved" else ["note"]}))
+    desk.send(json.dumps({"type": "open", "id": "none"}))
+    while json.loads(desk.recv(20))["type"] != "problem":
+        pass
+    bench.stop()
+    if case == "a second start":
+        bench.start()
+        bench.stop()
+    if case == "long ago":
+        monkeypatch.setattr(ports, "KEPT_S", 0)
+    with create_server(("127.0.0.1", port if case == "taken" else 0)):
+        bench.start()
+    assert (urlsplit(bench.served.origin).port == port) == (case == "unsaved")
 
 
 def test_the_command_keeps_the_token_off_the_browsers_command_line(tmp_path):

@@ -3,6 +3,7 @@
 from playwright.sync_api import expect
 
 from browser import tab_to, use
+from support import eventually
 
 
 def test_the_token_leaves_the_address_and_is_in_no_cookie(bench, page):
@@ -74,6 +75,54 @@ def test_unsaved_text_is_saved_after_a_restart_on_the_port_that_the_tab_names(be
     bench.open()
     expect(page.locator(".dk-saved")).to_have_text("Saved")
     assert bench.host.call("note/read", {"id": note}).value["text"] == "mine"
+
+
+def draft(bench):
+    """A tab with a task that is typed and not yet added."""
+    page = bench.open()
+    expect(page.locator(".dk-welcome")).to_be_visible()
+    tasks = bench.host.call("todo/create", {"title": "Tasks"}).value["id"]
+    page.get_by_label("New task").fill("half")
+    eventually(lambda: bench.desk.probe(tasks) == "dirty")
+    return page, tasks
+
+
+def test_a_draft_outlasts_a_restart_that_names_no_port(bench):
+    (page, tasks), before = draft(bench), bench.served
+    bench.stop()
+    expect(page.locator("#connection")).to_contain_text("not answering, and this tab has unsaved")
+    bench.start()
+    assert bench.served.origin == before.origin
+    expect(page.locator("#connection")).to_contain_text("unsaved edits. Keep it open, and open")
+    bench.open()
+    eventually(lambda: bench.desk.probe(tasks) == "dirty")
+    expect(page.locator("#connection")).to_be_hidden()
+    page.get_by_label("New task").press("Enter")
+    expect(page.get_by_label("Task", exact=True)).to_have_value("half")
+
+
+def test_a_tab_warns_before_it_closes_on_a_draft(bench):
+    page, _ = draft(bench)
+    page.get_by_label("New task").click()
+    with page.expect_event("dialog") as asked:
+        page.close(run_before_unload=True)
+    assert asked.value.type == "beforeunload"
+    asked.value.dismiss()
+    expect(page.get_by_label("New task")).to_have_value("half")
+
+
+def test_while_the_workbench_is_away_the_page_says_so_and_keeps_a_message(bench, page):
+    expect(page.get_by_text("Ask the model")).to_be_visible()
+    bench.stop()
+    try:
+        expect(page.locator("#connection")).to_contain_text("start it again and open its new link")
+        page.get_by_label("Message").fill("Hello")
+        page.get_by_label("Message").press("Enter")
+        expect(page.locator("#chat .problem")).to_contain_text("disconnected")
+        expect(page.get_by_label("Message")).to_have_value("Hello")
+    finally:
+        bench.start_again()
+    expect(page.locator("#connection")).to_be_hidden()
 
 
 def test_a_package_is_listed_once_it_is_installed(bench, install):

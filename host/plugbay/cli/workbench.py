@@ -18,7 +18,7 @@ from plugbay.cli.shared import open_host
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: any free one]")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="[default: a free one]")
 @click.option("--no-browser", is_flag=True, help="Only print the link.")
 @click.option(
     "--model", help="openai:NAME, anthropic:NAME or gateway:NAME. [default: $PLUGBAY_MODEL]"

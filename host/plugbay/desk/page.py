@@ -22,6 +22,10 @@ class Page:
         self._space = space
         self._viewer = Viewer(send)
 
+    @property
+    def has_unsaved_edits(self) -> bool:
+        return bool(self._viewer.dirty)
+
     def receive(self, message: Message) -> None:
         answer: Message = {"type": "problem"}
         try:

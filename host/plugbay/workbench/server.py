@@ -1,8 +1,10 @@
 """`Workbench`: the routes, and uvicorn on a thread."""
 
+import contextlib
 import json
 import secrets
 import threading
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -15,9 +17,10 @@ from starlette.routing import BaseRoute, Mount, Route, WebSocketRoute
 from starlette.staticfiles import StaticFiles
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
-from plugbay import Desk, Host, Model, listening
+from plugbay import Desk, Host, Model, PlugbayError, listening
 from plugbay.bridge.messages import Send
-from plugbay.workbench import sockets
+from plugbay.desk.page import Page
+from plugbay.workbench import ports, sockets
 from plugbay.workbench.api import Api, ApiTab
 from plugbay.workbench.gate import Gate
 from plugbay_abi.limits import MIB
@@ -36,12 +39,14 @@ class Workbench:
         self, host: Host, desk: Desk, *, port: int = 0, model: Model | str | None = None
     ) -> None:
         assets = _assets(desk)
-        listener = listening.listen("127.0.0.1", port)
+        listener = ports.listen(host, port)
+        self._keep_port = partial(ports.keep, host, listener.getsockname()[1])
+        self._pages: set[Page] = set()
         self.token = secrets.token_urlsafe(32)
         self.origin = listening.url(listener)
         self.url = f"{self.origin}/#token={self.token}"  # A browser sends no fragment anywhere.
         self._api = Api(host, desk, model)
-        app = Starlette(routes=_routes(self._api, desk, assets))
+        app = Starlette(routes=_routes(self._api, partial(_DeskTab, desk, self._pages), assets))
         config = uvicorn.Config(
             Gate(app, listening.host_names(listener), self.token),
             log_config=None,
@@ -59,6 +64,9 @@ class Workbench:
 
     def close(self) -> None:
         """Drop every tab, and stop the runs that they began."""
+        if any(page.has_unsaved_edits for page in list(self._pages)):
+            with contextlib.suppress(PlugbayError):  # The tab still names the port.
+                self._keep_port()
         self._server.should_exit = True
         self._thread.join()
         self._api.close()
@@ -71,8 +79,10 @@ class Workbench:
 
 
 class _DeskTab:
-    def __init__(self, desk: Desk, send: Send) -> None:
+    def __init__(self, desk: Desk, pages: set[Page], send: Send) -> None:
         self._page = desk.connect(send)
+        self._pages = pages
+        pages.add(self._page)
 
     def receive(self, text: str) -> None:
         """orjson refuses half a character, and an edit with one must be answered by its number."""
@@ -83,14 +93,17 @@ class _DeskTab:
         self._page.receive(message)
 
     def close(self) -> None:
+        self._pages.discard(self._page)
         self._page.close()
 
 
-def _routes(api: Api, desk: Desk, assets: list[tuple[str, Path]]) -> list[BaseRoute]:
+def _routes(
+    api: Api, desk_tab: Callable[[Send], _DeskTab], assets: list[tuple[str, Path]]
+) -> list[BaseRoute]:
     return [
         _served("/", _STATIC / "index.html"),
         WebSocketRoute("/api", partial(sockets.carry, connect=partial(ApiTab, api))),
-        WebSocketRoute("/desk", partial(sockets.carry, connect=partial(_DeskTab, desk))),
+        WebSocketRoute("/desk", partial(sockets.carry, connect=desk_tab)),
         Route("/upload", api.uploads.receive, methods=["POST"]),
         Route("/download/{ticket}", api.downloads.send),
         *(_served(f"/static/{name.strip('/')}", path) for name, path in assets),

@@ -13,9 +13,14 @@ const NOTICES = {
   down: "The workbench is not answering. If it has ended, start it again and open its new link.",
   refused: "This page needs the link that “plugbay workbench” printed when it last started.",
 };
-const UNSAVED =
-  `This tab has unsaved edits. Keep it open, run “plugbay workbench --port ${location.port}” ` +
-  "and open its link in this browser: they are then saved.";
+const NOTICES_IF_UNSAVED = {
+  down:
+    "The workbench is not answering, and this tab has unsaved edits. Keep it open, run " +
+    `“plugbay workbench --port ${location.port}” and open its link in this browser.`,
+  refused:
+    "This tab has unsaved edits. Keep it open, and open the link that “plugbay workbench” " +
+    "printed when it last started, in this browser.",
+};
 const byId = (id) => document.getElementById(id);
 
 // Each is called with the rest of the address, whenever its view is shown.
@@ -65,7 +70,7 @@ function onShortcut(event) {
 
 onState((state) => {
   const isUnsaved = byId("desk").querySelector(".dk-saved[data-unsaved]");
-  const text = state === "open" ? "" : [NOTICES[state], isUnsaved ? UNSAVED : ""].join(" ").trim();
+  const text = (isUnsaved ? NOTICES_IF_UNSAVED : NOTICES)[state] ?? "";
   byId("connection").hidden = !text;
   if (byId("connection").textContent !== text) byId("connection").textContent = text;
 });
