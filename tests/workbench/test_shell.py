@@ -18,6 +18,13 @@ def test_a_page_connects_again_and_says_when_its_token_is_old(bench, page):
     page.evaluate("() => { Storage.prototype.setItem = () => {} }")
     bench.restart(model=None)
     expect(page.locator("#connection")).to_contain_text("needs the link")
+    page.locator("#connection").evaluate("""banner => {
+        window.redrawn = 0;
+        new MutationObserver(() => redrawn++).observe(banner, { childList: true });
+    }""")
+    for _ in range(2):
+        page.wait_for_event("websocket", lambda socket: socket.url.endswith("/api"))
+    assert page.evaluate("redrawn") == 0  # Or a screen reader would say it at each attempt.
 
     bench.open()
     expect(page.get_by_text("No model is set")).to_be_visible()

@@ -48,7 +48,7 @@ socket.onMessage(({ id, method, params, result, error }) => {
 });
 
 socket.onState((state) => {
-  if (state === "open") return;
+  if (state === "accepted") return;
   for (const request of waiting.values()) request.reject(LOST);
   waiting.clear();
 });

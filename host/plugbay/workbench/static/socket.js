@@ -17,9 +17,9 @@ takeToken();
 /** It is kept in this origin's storage, which no other port can read. */
 export const token = () => localStorage.getItem(KEY) ?? "none";
 
-/** `onState` hears "open", "down" or "refused". What is sent while it is not open is dropped. */
+/** `onState` hears "accepted", "down" or "refused". What is sent while it is closed is dropped. */
 export function connect(path, parse = JSON.parse) {
-  const listeners = { message: [], state: [] };
+  const listeners = { message: [], open: [], state: [] };
   const tell = (kind, value) => listeners[kind].forEach((listener) => listener(value));
   let socket;
   let pause = 100;
@@ -32,12 +32,15 @@ export function connect(path, parse = JSON.parse) {
       offered = null;
     }
     socket = new WebSocket(`ws://${location.host}${path}`, ["plugbay", offered ?? token()]);
-    socket.onopen = () => tell("state", "open");
-    socket.onmessage = (event) => {
-      if (offered) settle(true); // A refused socket opens too, but is told nothing.
+    socket.onopen = () => tell("open");
+    // A refused socket opens too, but is told nothing.
+    function accepted() {
+      if (offered) settle(true);
       pause = 100;
-      tell("message", parse(event.data));
-    };
+      tell("state", "accepted");
+    }
+    socket.addEventListener("message", accepted, { once: true });
+    socket.onmessage = (event) => tell("message", parse(event.data));
     socket.onclose = (event) => {
       if (offered && event.code === WRONG_TOKEN) settle(false);
       tell("state", event.code === WRONG_TOKEN ? "refused" : "down");
@@ -56,7 +59,7 @@ export function connect(path, parse = JSON.parse) {
     onMessage: (listener) => void listeners.message.push(listener),
     onState: (listener) => void listeners.state.push(listener),
     onOpen(listener) {
-      listeners.state.push((state) => state === "open" && listener());
+      listeners.open.push(listener);
       if (isOpen()) listener();
     },
   };
