@@ -16,6 +16,7 @@ import orjson
 from plugbay_abi.limits import NESTING
 
 _Path = tuple[str | int, ...]
+_SPACE = b" \t\r\n"
 _AS_TEXT = "Send it as a string."
 _SYNTAX = (
     "JSON has double quotes around keys and text, no comments, and no comma after the last item."
@@ -59,7 +60,8 @@ def parse(text: bytes | str) -> Any:
     """Parse strict JSON: no duplicate keys, no NaN and no number that would be rounded."""
     try:
         value = orjson.loads(text)
-        if orjson.dumps(value) == (text if isinstance(text, bytes) else text.encode()):
+        given, again = text if isinstance(text, bytes) else text.encode(), orjson.dumps(value)
+        if given == again or given.translate(None, _SPACE) == again.translate(None, _SPACE):
             return value
     except (TypeError, ValueError):
         pass

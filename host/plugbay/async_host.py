@@ -181,7 +181,7 @@ class AsyncHost:
         return partial(self._mailboxes.setdefault(loop, _Mailbox()).post, loop, callback)
 
     async def _run(self, call: Call) -> Receipt:
-        loop = asyncio.get_running_loop()
+        loop = call.loop = asyncio.get_running_loop()
         mailbox = self._mailboxes.get(loop) or self._mailboxes.setdefault(loop, _Mailbox())
         waiter = _Waiter(loop)
         self._core.flights.submit(call, partial(mailbox.post, loop, waiter.finish))

@@ -1,6 +1,7 @@
 """The hooks through which providers extend a host. Providers are trusted and run unconfined."""
 
 import inspect
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,7 +124,6 @@ def _check_marked(provider: object) -> None:
 def load_providers(providers: Iterable[object], discover: bool) -> pluggy.PluginManager:
     """Later registrations come first: those given, then those discovered, then the built-in."""
     import importlib.metadata
-    import sys
 
     manager = pluggy.PluginManager("plugbay")
     manager.add_hookspecs(sys.modules[__name__])

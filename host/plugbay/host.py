@@ -226,9 +226,9 @@ class Host:
 
     def epoch(self, *, account: str = "default") -> int:
         """A receipt whose `request.epoch` is lower was made before the last sign-in or sign-out."""
-        return self._core.fences.current("local", self._core.scope("local", account).account, None)[
-            0
-        ]
+        scope = self._core.scope("local", account)
+        epoch, _ = self._core.fences.current(scope.track, scope.account, None)
+        return epoch
 
     def install(
         self,

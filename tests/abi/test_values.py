@@ -36,6 +36,7 @@ def test_any_json_value_survives_with_its_types(value, indent, ascii_only):
         ('{"a": NaN}', "/a", "not a JSON number"),
         ("[-Infinity]", "/0", "not a JSON number"),
         ('{"a":{"b":1,"b":2}}', "/a/b", "twice"),
+        ('{"a b": 1, "a b": 1}\n', "/a b", "twice"),
         ('{"a/b":18446744073709551616}', "/a~1b", "64 bits"),
         ("[-9223372036854775809]", "/0", "64 bits"),
         ("[1e400]", "/0", "exactly"),

@@ -97,3 +97,19 @@ def test_one_host_serves_several_loops(package):
     asyncio.run(host.close())
     with pytest.raises(plugbay.PlugbayError, match="host_closed"):
         asyncio.run(host.call("pkg/add"))
+
+
+def test_a_providers_async_tool_runs_on_its_callers_loop(run):
+    async def where(request):
+        return id(asyncio.get_running_loop())
+
+    class Service:
+        @plugbay.hookimpl
+        def plugbay_tools(self):
+            return [plugbay.ProviderTool(plugbay.Tool("shop/where"), where)]
+
+    async def test(host):
+        assert (await host.call("shop/where")).value == await where(None)
+        assert host.blocking.call("shop/where").result() != await where(None)
+
+    run(test, providers=[Service()])

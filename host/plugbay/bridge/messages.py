@@ -65,7 +65,7 @@ def as_line(message: dict[str, Any]) -> bytes:
 
 def _parse(line: bytes) -> dict[str, Any]:
     try:
-        message = values.parse(line.rstrip())  # Its quick way needs the bare text.
+        message = values.parse(line.rstrip())
     except values.InexactValue as error:
         raise PlugbayError("parse_error", str(error), error.hint) from None
     match message:

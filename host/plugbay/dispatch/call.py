@@ -1,10 +1,12 @@
 """A call in flight."""
 
 import contextlib
+import logging
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from plugbay.calls import Ended, Progress, Receipt, Request
 from plugbay.dispatch.fences import Fences, cancelled
@@ -15,6 +17,10 @@ from plugbay.journal.scopes import Scope
 from plugbay.journal.spool import Spool
 from plugbay.packages.model import limit_hint
 from plugbay.pool.streams import OnOutput
+from plugbay_abi.limits import PROGRESS_KEPT
+
+if TYPE_CHECKING:
+    import asyncio
 
 T = TypeVar("T")
 
@@ -48,6 +54,8 @@ class Call:
     on_progress: Callable[[Progress], None] | None = None
     on_output: OnOutput | None = None
     line_buffered = False
+    loop: "asyncio.AbstractEventLoop | None" = None  # Its caller's, if that awaits it.
+    progress: deque[Progress] | None = None
     abandoned = False
     started = 0.0
     _deadline = math.inf
@@ -72,6 +80,17 @@ class Call:
         """Its caller has gone: cancel it or, if it only waits for another call, stop waiting."""
         self.abandoned = True
         self.cancel(cancelled())
+
+    def report(self, progress: Progress) -> None:
+        """A broken progress bar is no reason to lose the work."""
+        self.progress = self.progress or deque(maxlen=PROGRESS_KEPT)
+        self.progress.append(progress)
+        try:
+            if self.on_progress:
+                self.on_progress(progress)
+        except Exception:
+            logging.getLogger("plugbay").exception("on_progress failed")
+            self.on_progress = None
 
     def check_fences(self) -> None:
         """Called immediately before a dispatch."""

@@ -6,11 +6,11 @@ import time
 
 from plugbay import flow
 from plugbay.calls import CallError, Ended, Receipt, Status
-from plugbay.dispatch import provided
 from plugbay.dispatch.admission import call_digest, not_pending
 from plugbay.dispatch.call import Call, Step
 from plugbay.dispatch.exchange import Exchange, Means
 from plugbay.dispatch.fences import cancelled
+from plugbay.dispatch.provided import ProvidedRun
 from plugbay.dispatch.script_exchange import ScriptExchange
 from plugbay.errors import JournalError, PlugbayError
 from plugbay.home.home import Home
@@ -99,9 +99,11 @@ class Dispatcher:
                 outcome = await exchange(self._means, call, target, target.source).run()
             else:
                 self._home.fuse.check()
-                outcome = await provided.run(call, target, target.source)
+                outcome = await ProvidedRun(call, target, target.source).run()
         except Ended as ended:
             outcome = Outcome.ended_by(ended)
+        if call.progress:
+            outcome.details["progress"] = list(call.progress)
         if call.started:
             outcome.details["duration_ms"] = int((time.monotonic() - call.started) * 1e6) / 1e3
         if call.step:

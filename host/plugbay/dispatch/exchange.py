@@ -1,8 +1,6 @@
 """Running one call in a sandboxed worker."""
 
 import contextlib
-import logging
-from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,7 +29,7 @@ from plugbay.pool.pool import Kind, Pool, Slot
 from plugbay.pool.starter import Starter
 from plugbay.pool.worker import Worker
 from plugbay.redaction import Redactor
-from plugbay_abi import folders, limits
+from plugbay_abi import folders
 from plugbay_abi.wire import NETWORK_REFUSED, Head, frame
 
 if TYPE_CHECKING:
@@ -53,7 +51,6 @@ class Means:
 class Exchange:
     _emitted: Emitted | None = None
     _store: StoreView | None = None
-    _progress: deque[Progress] | None = None
     _redactor: Redactor | None = None
     _gateway: "Gateway | None" = None
     _secrets: Mapping[str, str] = MappingProxyType({})
@@ -100,8 +97,6 @@ class Exchange:
         except OSError as error:
             problem = CallError("workspace_failed", f"the worker could not be prepared: {error}")
             outcome = Outcome.of(Status.FAILED, problem)
-        if self._progress:
-            outcome.details["progress"] = list(self._progress)
         if self._emitted and outcome.spool is None:
             self._emitted.spool.discard()
         return outcome
@@ -164,7 +159,7 @@ class Exchange:
 
     async def _handle(self, worker: Worker, op: str, head: Head, body: bytes) -> None:
         if op == "progress":
-            self._report(Progress(**head))
+            self._call.report(Progress(**head))
         elif op in ("get", "put", "keys"):
             await self._use_store(worker, op, head, body)
         elif op == "secret":
@@ -194,16 +189,6 @@ class Exchange:
             message = f"this package may not read the secret {name}"
             return CallError("permission_denied", message, grant_hint(package, f"secret={name}"))
         return self._secrets.get(name) or diagnosis.secret_missing(package, name, account)
-
-    def _report(self, progress: Progress) -> None:
-        self._progress = self._progress or deque(maxlen=limits.PROGRESS_KEPT)
-        self._progress.append(progress)
-        if self._call.on_progress:
-            try:
-                self._call.on_progress(progress)
-            except Exception:  # A broken progress bar is no reason to lose the work.
-                logging.getLogger("plugbay").exception("on_progress failed")
-                self._call.on_progress = None
 
     async def _use_store(self, worker: Worker, op: str, head: Head, body: bytes) -> None:
         store = self._store or await self._open_store()

@@ -1,7 +1,6 @@
 """Running a provider's tool, in a thread of the host."""
 
 import inspect
-import logging
 import threading
 import time
 import traceback
@@ -19,19 +18,16 @@ from plugbay_abi import Partial, ToolError, limits, values
 
 GRACE_S = 15.0  # How long a stoppable tool has to say what it did.
 
-_SHORTEST_WAIT_S, _LONGEST_WAIT_S = 0.0002, 0.005
-
 
 class _Control:
     """The tool's thread reports here, and the call's own passes the reports on."""
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._unsent: deque[Progress] = deque(maxlen=limits.PROGRESS_KEPT)
-        self.kept: deque[Progress] = deque(maxlen=limits.PROGRESS_KEPT)
+        self.unsent: deque[Progress] = deque(maxlen=limits.PROGRESS_KEPT)
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
-        self._unsent.append(Progress(done, total, values.encodable(message)))
+        self.unsent.append(Progress(done, total, values.encodable(message)))
 
     def stopping(self) -> CallError | None:
         try:
@@ -40,74 +36,83 @@ class _Control:
             return ended.error
         return None
 
-    def pass_on(self) -> None:
-        while self._unsent:
-            self.kept.append(report := self._unsent.popleft())
-            try:
-                if self._call.on_progress:
-                    self._call.on_progress(report)
-            except Exception:
-                logging.getLogger("plugbay").exception("on_progress failed")
-                self._call.on_progress = None
 
-
-async def run(call: Call, target: Target, tool: ProviderTool) -> Outcome:
+class ProvidedRun:
     """A thread cannot be killed, so unless it ends itself in time its effects are in doubt."""
-    call.check_fences()
-    call.start_clock()
-    control = _Control(call) if tool.stoppable else None
-    finished: list[Outcome] = []
-    threading.Thread(
-        target=lambda: finished.append(_run(call, target, tool, control)), daemon=True
-    ).start()
-    try:
-        await _wait(call, finished, control)
-    except Ended as ended:
-        patience = time.monotonic() + GRACE_S * tool.stoppable
-        while not finished and time.monotonic() < patience:
-            await flow.sleep(_SHORTEST_WAIT_S * 5)
-        if not (control and finished):
-            return Outcome.of(Status.UNKNOWN if tool.outside_effects else ended.status, ended.error)
-    except BaseException:
-        call.abandon()  # After Ctrl-C, a stoppable tool must not go on alone.
-        raise
-    if control:
-        control.pass_on()
-        finished[0].details["progress"] = list(control.kept)
-    return finished[0]
 
+    def __init__(self, call: Call, target: Target, tool: ProviderTool) -> None:
+        self._call = call
+        self._target = target
+        self._tool = tool
+        self._control = _Control(call)
+        self._outcome: Outcome | None = None
+        self._finished: flow.Gate[bool] = flow.Gate()
 
-async def _wait(call: Call, finished: list[Outcome], control: _Control | None) -> None:
-    wait = _SHORTEST_WAIT_S
-    while not finished:
-        await flow.sleep(wait)
-        wait = min(2 * wait, _LONGEST_WAIT_S)
-        if control:
-            control.pass_on()
-        if not finished:
-            call.watch()
+    async def run(self) -> Outcome:
+        call, tool = self._call, self._tool
+        call.check_fences()
+        call.start_clock()
+        threading.Thread(target=self._work, daemon=True).start()
+        try:
+            while not (outcome := await self._tick()):
+                call.watch()
+        except Ended as ended:
+            status = Status.UNKNOWN if tool.outside_effects else ended.status
+            return await self._own_account() or Outcome.of(status, ended.error)
+        except BaseException:
+            call.abandon()  # After Ctrl-C, a stoppable tool must not go on alone.
+            raise
+        return outcome
 
+    async def _tick(self) -> Outcome | None:
+        self._finished = flow.Gate()  # Before the look at the outcome, so that no end is missed.
+        if not self._outcome:
+            await self._finished.wait(timeout=flow.TICK_MS / 1000)
+        outcome = self._outcome  # Its last reports come before it.
+        for _ in range(len(self._control.unsent)):
+            self._call.report(self._control.unsent.popleft())
+        return outcome
 
-def _run(call: Call, target: Target, tool: ProviderTool, control: _Control | None) -> Outcome:
-    failed = Status.UNKNOWN if tool.outside_effects else Status.FAILED
-    try:
-        value = tool.function(call.request, control) if control else tool.function(call.request)
-        if inspect.iscoroutine(value):
-            import asyncio
+    async def _own_account(self) -> Outcome | None:
+        patience = time.monotonic() + GRACE_S
+        while self._tool.stoppable and time.monotonic() < patience:
+            if outcome := await self._tick():
+                return outcome
+        return None
 
-            value = asyncio.run(value)
-        return _settled(value, target) if isinstance(value, Settled) else _completed(value, target)
-    except ToolError as error:  # The provider's own word that nothing happened.
-        return Outcome.of(Status.FAILED, CallError(error.code, error.message, error.hint))
-    except Partial as partial:
-        problem = CallError("partial", partial.message)
-        return Outcome.of(Status.PARTIAL, problem, done=partial.done, undone=partial.undone)
-    except Ended as ended:
-        return Outcome.of(failed, ended.error)
-    except BaseException as error:
-        trace = values.encodable(traceback.format_exc())
-        message = f"{type(error).__name__}: {error}"
-        return Outcome.of(failed, CallError("tool_error", message), traceback=trace)
+    def _work(self) -> None:
+        self._outcome = self._attempt()
+        self._finished.open(True)
+
+    def _attempt(self) -> Outcome:
+        failed = Status.UNKNOWN if self._tool.outside_effects else Status.FAILED
+        try:
+            value = self._value()
+            if isinstance(value, Settled):
+                return _settled(value, self._target)
+            return _completed(value, self._target)
+        except ToolError as error:  # The provider's own word that nothing happened.
+            return Outcome.of(Status.FAILED, CallError(error.code, error.message, error.hint))
+        except Partial as partial:
+            problem = CallError("partial", partial.message)
+            return Outcome.of(Status.PARTIAL, problem, done=partial.done, undone=partial.undone)
+        except Ended as ended:
+            return Outcome.of(failed, ended.error)
+        except BaseException as error:
+            trace = values.encodable(traceback.format_exc())
+            message = f"{type(error).__name__}: {error}"
+            return Outcome.of(failed, CallError("tool_error", message), traceback=trace)
+
+    def _value(self) -> Any:
+        call, function = self._call, self._tool.function
+        extra = (self._control,) if self._tool.stoppable else ()
+        if not inspect.iscoroutine(value := function(call.request, *extra)):
+            return value
+        import asyncio
+
+        if call.loop:  # A service's connections and locks work only on its own loop.
+            return asyncio.run_coroutine_threadsafe(value, call.loop).result()
+        return asyncio.run(value)
 
 
 def _settled(settled: Settled, target: Target) -> Outcome:

@@ -7,9 +7,20 @@ in its caller's thread, with no hand-over to pay for. Concurrent calls are drive
 
 from plugbay.flow.inline import run_inline
 from plugbay.flow.reactor import Reactor
-from plugbay.flow.waits import Gate, Write, commit, offload, open_first, readable, sleep, writable
+from plugbay.flow.waits import (
+    TICK_MS,
+    Gate,
+    Write,
+    commit,
+    offload,
+    open_first,
+    readable,
+    sleep,
+    writable,
+)
 
 __all__ = [
+    "TICK_MS",
     "Gate",
     "Reactor",
     "Write",

@@ -2,11 +2,10 @@
 
 import queue
 import select
-import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from plugbay.flow.waits import COMMIT, GATE, OFFLOAD, POLL, TICK_MS
+from plugbay.flow.waits import COMMIT, GATE, POLL, TICK_MS, Gate
 
 T = TypeVar("T")
 
@@ -34,9 +33,15 @@ def _block(kind: int, subject: Any, detail: Any) -> Any:
         poll.register(subject, detail)
         return bool(poll.poll(TICK_MS))
     if kind == GATE:
-        opened: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        subject.on_open(opened.put)
+        return _pass(subject, detail)
+    return subject()
+
+
+def _pass(gate: Gate[T], timeout: float | None) -> T | None:
+    opened: queue.SimpleQueue[T | None] = queue.SimpleQueue()
+    gate.on_open(opened.put)
+    try:
+        return opened.get(timeout=timeout)
+    except queue.Empty:
+        gate.open(None)
         return opened.get()
-    if kind == OFFLOAD:
-        return subject()
-    return time.sleep(subject)

@@ -12,7 +12,7 @@ from collections.abc import Callable, Coroutine
 from functools import partial
 from typing import Any
 
-from plugbay.flow.waits import COMMIT, GATE, OFFLOAD, POLL, TICK_MS, Committer, Write
+from plugbay.flow.waits import COMMIT, GATE, POLL, TICK_MS, Committer, Gate, Write
 
 Done = Callable[[Any, BaseException | None], None]
 _Task = tuple[Coroutine[Any, Any, Any], Done]
@@ -29,7 +29,7 @@ class Reactor:
         self._finished: deque[tuple[Done, Any, BaseException | None]] = deque()
         self._just_sent: set[int] = set()
         self._polling: dict[int, _Task] = {}
-        self._timers: list[tuple[float, int, _Task]] = []
+        self._timers: list[tuple[float, int, Gate[Any]]] = []
         self._groups: dict[Committer, _GroupCommit] = {}
         self._next_tick = 0.0
         self._asleep = False
@@ -110,10 +110,10 @@ class Reactor:
             self._poll.register(subject, detail)
         elif kind == GATE:
             subject.on_open(lambda value: self._resume([(task, value, None)]))
-        elif kind == OFFLOAD:
-            threading.Thread(target=partial(self._offloaded, task, subject), daemon=True).start()
+            if detail is not None:
+                heapq.heappush(self._timers, (time.monotonic() + detail, id(subject), subject))
         else:
-            heapq.heappush(self._timers, (time.monotonic() + subject, id(task), task))
+            threading.Thread(target=partial(self._offloaded, task, subject), daemon=True).start()
 
     def _commit(self, task: _Task, database: Committer, write: Write) -> None:
         try:
@@ -148,7 +148,7 @@ class Reactor:
             for fd in list(self._polling):
                 self._stop_polling(fd, False)
         while self._timers and self._timers[0][0] <= now:
-            self._ready.append((heapq.heappop(self._timers)[2], None, None))
+            heapq.heappop(self._timers)[2].open(None)
 
     def _stop_polling(self, fd: int, ready: bool) -> None:
         self._poll.unregister(fd)

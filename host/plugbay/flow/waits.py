@@ -11,7 +11,7 @@ T = TypeVar("T")
 # A wait on a descriptor ends this often, so that its caller can check deadlines and cancellation.
 TICK_MS = 10
 
-POLL, COMMIT, GATE, OFFLOAD, SLEEP = range(5)
+POLL, COMMIT, GATE, OFFLOAD = range(4)
 Wait = tuple[int, Any, Any]
 
 # Statements that commit together. If the first changes no row, the rest are skipped.
@@ -47,9 +47,8 @@ def offload(function: Callable[[], T]) -> Generator[Wait, T, T]:
     return (yield OFFLOAD, function, None)
 
 
-@types.coroutine
-def sleep(seconds: float) -> Generator[Wait, None, None]:
-    yield SLEEP, seconds, None
+async def sleep(seconds: float) -> None:
+    await Gate[None]().wait(timeout=seconds)
 
 
 class Gate(Generic[T]):
@@ -78,10 +77,15 @@ class Gate(Generic[T]):
             wake(self._state["value"][0])
 
     @types.coroutine
-    def wait(self, give_back: Callable[[T], None] | None = None) -> Generator[Wait, Any, T | None]:
-        """`give_back` receives the value if the waiter is interrupted before it can take it."""
+    def wait(
+        self, give_back: Callable[[T], None] | None = None, timeout: float | None = None
+    ) -> Generator[Wait, Any, T | None]:
+        """`give_back` receives the value if the waiter is interrupted before it can take it.
+
+        After `timeout` seconds the gate opens with None.
+        """
         try:
-            value: T | None = yield GATE, self, None
+            value: T | None = yield GATE, self, timeout
         except BaseException:
             if not self.open(None) and give_back and self._state["value"][0] is not None:
                 give_back(self._state["value"][0])

@@ -4,15 +4,14 @@ import functools
 
 from plugbay.calls import Ended
 from plugbay.validation import Validator
-from plugbay.validation.shapes import closed
+from plugbay.validation.shapes import TEXT, array, closed
 from plugbay_abi import ABI, limits, values
 from plugbay_abi.wire import MAX_HEAD_BYTES, Head
 
 MAX_BODY_BYTES = limits.VALUE_BYTES + 2 * limits.CHUNK_BYTES
 
-_TEXT = {"type": "string"}
 _KEY = {"type": "string", "maxLength": limits.STORE_KEY_CHARS}
-_TEXTS = {"type": "array", "items": _TEXT}
+_TEXTS = array(TEXT)
 _NAMES = {"type": "array", "items": _KEY, "maxItems": limits.PRELOADS}
 
 
@@ -22,7 +21,7 @@ _HEADS = {
     "chunk": closed({}),
     "debug": closed({}),
     "document": closed(
-        {"name": _TEXT, "media_type": {"type": ["string", "null"], "pattern": "^[ -~]{3,200}$"}}
+        {"name": TEXT, "media_type": {"type": ["string", "null"], "pattern": "^[ -~]{3,200}$"}}
     ),
     "progress": closed(
         {
@@ -45,8 +44,8 @@ _HEADS = {
     "preloaded": closed({"refused": {"type": ["string", "null"], "maxLength": 1024}}),
     "end": closed(
         {},
-        error=closed({"code": _TEXT, "message": _TEXT, "hint": _TEXT, "traceback": _TEXT}),
-        partial=closed({"message": _TEXT, "done": _TEXTS, "undone": _TEXTS}),
+        error=closed({"code": TEXT, "message": TEXT, "hint": TEXT, "traceback": TEXT}),
+        partial=closed({"message": TEXT, "done": _TEXTS, "undone": _TEXTS}),
         view={"const": True},
         logged={"const": True},
         retire={"const": True},
