@@ -7,12 +7,27 @@ from typing import Any
 import orjson
 
 from plugbay.packages.model import Tool
+from plugbay.validation.shapes import TEXT, array, closed
 
 _WORD = r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*"
 _REVERSIBLE = re.compile(rf"{_WORD}/{_WORD}(\.{_WORD})*")
 
 CALL, READ, RECEIPT, RUN = "plugbay__call", "plugbay__read", "plugbay__receipt", "plugbay__run"
 _RESERVED = CALL, READ, RECEIPT, RUN
+RUN_DESCRIPTION = (
+    "Run a skill's script in a sandbox, among copies of `files`. Read the skill first."
+)
+
+
+def call_schema(file: dict[str, Any], **more: Any) -> dict[str, Any]:
+    """Each face has its own ways to give a `file`."""
+    return closed({"tool": TEXT}, arguments={"type": "object"}, documents=array(file), **more)
+
+
+def run_schema(file: dict[str, Any]) -> dict[str, Any]:
+    script = TEXT | {"description": "A path in the skill's folder, or -m MODULE."}
+    required = {"skill": TEXT, "script": script}
+    return closed(required, args=array(TEXT), stdin=TEXT, files=array(file))
 
 
 def plain_name(name: str) -> str:

@@ -64,6 +64,10 @@ _TREE = {"type": "array", "items": {"$ref": "#"}}
 _HOURS = {"type": "object", "properties": {"hours": {"type": "number"}}, "required": ["hours"]}
 _ODD = {"anything": True, "maybe": {"type": ["integer", "null"], "default": None}}
 DECLARED = {
+    "route": {
+        "entry": "main:echo",
+        "input": {"properties": {"value": {"type": "string", "x-mcp-header": "Region"}}},
+    },
     "send": {"risk": "high"},
     "total": {"records": _HOURS},
     "tree": {"output": _TREE},

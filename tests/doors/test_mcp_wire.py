@@ -95,6 +95,12 @@ def test_a_short_token_is_refused(cli, monkeypatch):
     assert "16 or more" in cli("mcp", "--http", "--port", "0", code=2).stderr
 
 
+def test_a_header_that_a_proxy_may_route_by_must_agree_with_its_argument(http, post):
+    body, headers = call("pkg__route", '{"value": "eu"}'), http.headers | {"Mcp-Name": "pkg__route"}
+    assert post(body, headers | {"Mcp-Param-Region": "eu"}).status_code == 200
+    assert post(body, headers | {"Mcp-Param-Region": "us"}).status_code == 400
+
+
 def test_stdio_ends_on_input_that_cannot_be_polled(site):
     done = subprocess.run([*COMMAND, "mcp"], env=site.env, stdin=subprocess.DEVNULL, stdout=-1)
     assert (done.returncode, done.stdout) == (0, b"")
@@ -109,6 +115,12 @@ def test_stdio_outlives_bad_lines_and_ends_with_its_input(site):
             return json.loads(server.stdout.readline())
 
         assert ask("not json")["error"]["code"] == -32700
+        for line, number in [("[]", None), ('{"id": 7}', 7), ('{"id": 1.5, "method": "a"}', None)]:
+            reply = ask(line)
+            assert (reply["id"], reply["error"]["code"]) == (number, -32600)
+        deep = "[" * 245 + "]" * 245
+        echoed = ask(call("pkg__echo", f'{{"value": {deep}}}'))["result"]["structuredContent"]
+        assert echoed == {"value": json.loads(deep)}
         for arguments in INEXACT:
             reply = ask(call("pkg__echo", arguments))
             assert (reply["id"], reply["error"]["code"]) == (7, -32700)

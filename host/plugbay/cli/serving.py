@@ -37,7 +37,7 @@ def mcp(
         if not http and context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
             raise click.UsageError(f"--{name.removesuffix('s')} needs --http.")
     try:
-        from plugbay.mcp_server import handlers, served, transports
+        from plugbay.mcp_server import handlers, served, stdio
     except ModuleNotFoundError as error:
         raise PlugbayError.missing_extra("mcp", error) from None
     host = plugbay.AsyncHost(context.obj)
@@ -46,9 +46,11 @@ def mcp(
         _check_offered(host.blocking, only)
         server = handlers.Handlers(served.Served(host, scope, only)).server()
         if http:
-            asyncio.run(transports.serve_http(server, *_listen(bind, port), list(origins)))
+            from plugbay.mcp_server.http import serve
+
+            asyncio.run(serve(server, *_listen(bind, port), list(origins)))
         else:
-            asyncio.run(transports.serve_stdio(server, *_claim_stdio()))
+            asyncio.run(stdio.serve(server, *_claim_stdio()))
 
 
 @click.command()

@@ -16,33 +16,14 @@ ATTACH = "plugbay/attach"
 CALL, RUN, READ = offering.CALL, offering.RUN, offering.READ
 _MOST_TOOLS, _MOST_SKILLS = 128, 100
 _NAMED = TEXT | {"description": "The name of an attached file, or of an earlier call's document."}
-
-
-_FILES = {
-    "type": "array",
-    "items": {"anyOf": [_NAMED, closed({"name": TEXT, "text": TEXT})]},
-}
+_FILE = {"anyOf": [_NAMED, closed({"name": TEXT, "text": TEXT})]}
 _OWN = [
     ModelTool(
         CALL,
         "Call another tool with input files, or with records from a CSV, xlsx or JSON file.",
-        closed(
-            {"tool": TEXT},
-            arguments={"type": "object"},
-            documents=_FILES,
-            records_file=_NAMED,
-        ),
+        offering.call_schema(_FILE, records_file=_NAMED),
     ),
-    ModelTool(
-        RUN,
-        "Run a skill's script in a sandbox, among copies of `files`. Read the skill first.",
-        closed(
-            {"skill": TEXT, "script": TEXT},
-            args={"type": "array", "items": TEXT},
-            stdin=TEXT,
-            files=_FILES,
-        ),
-    ),
+    ModelTool(RUN, offering.RUN_DESCRIPTION, offering.run_schema(_FILE)),
     ModelTool(
         READ,
         "Read the text of a `document`, or the whole `result` of a call that was cut short.",

@@ -9,31 +9,16 @@ from plugbay.validation.shapes import TEXT, closed
 
 CALL, RUN, RECEIPT = offering.CALL, offering.RUN, offering.RECEIPT
 
-_SCRIPT = TEXT | {"description": "A path in the skill's folder, or -m MODULE."}
-_FILES = {
-    "type": "array",
-    "items": {
-        "type": "object",
-        "description": "A name with text or base64, or the uri of an earlier call's document.",
-        "properties": dict.fromkeys(("name", "text", "base64", "uri"), TEXT),
-        "additionalProperties": False,
-        "oneOf": [{"required": keys} for keys in (["name", "text"], ["name", "base64"], ["uri"])],
-    },
+_FILE = closed(name=TEXT, text=TEXT, base64=TEXT, uri=TEXT) | {
+    "description": "A name with text or base64, or the uri of an earlier call's document.",
+    "oneOf": [{"required": keys} for keys in (["name", "text"], ["name", "base64"], ["uri"])],
 }
 _OWN = {
     CALL: (
         "Call another of these tools, by its name or its title, with input files.",
-        closed({"tool": TEXT}, arguments={"type": "object"}, documents=_FILES),
+        offering.call_schema(_FILE),
     ),
-    RUN: (
-        "Run a skill's script in a sandbox, among copies of `files`. Read the skill first.",
-        closed(
-            {"skill": TEXT, "script": _SCRIPT},
-            args={"type": "array", "items": TEXT},
-            stdin=TEXT,
-            files=_FILES,
-        ),
-    ),
+    RUN: (offering.RUN_DESCRIPTION, offering.run_schema(_FILE)),
     RECEIPT: ("Get the outcome of a call that was waiting for a person.", closed({"id": TEXT})),
 }
 OWN_SCHEMAS = {name: schema for name, (_, schema) in _OWN.items()}

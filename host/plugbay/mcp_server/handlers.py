@@ -41,7 +41,7 @@ class Handlers:
             "plugbay",
             version=importlib.metadata.version("plugbay"),
             instructions=_INSTRUCTIONS,
-            get_tool_input_schema=lambda name: None,  # Or each HTTP call would list every tool.
+            get_tool_input_schema=self._served.input_schema,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
             on_list_resources=self._list_resources,

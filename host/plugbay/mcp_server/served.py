@@ -27,10 +27,7 @@ class Served:
         self._offers: dict[str, Offer] = {}
 
     async def tools(self) -> list[types.Tool]:
-        tools = await self.host.tools()
-        tools.pop("plugbay/attach", None)
-        tools.pop("plugbay/tools", None)  # MCP has its own list, with other names.
-        self._offers = catalog.offers({n: tool for n, tool in tools.items() if self._has(n)})
+        await asyncio.to_thread(self._list)
         return [offer.listed for offer in self._offers.values()] + catalog.own_tools()
 
     async def offer(self, name: str) -> Offer:
@@ -39,6 +36,12 @@ class Served:
         if name not in self._offers:
             raise MCPError(types.INVALID_PARAMS, f"there is no tool {name!r}")
         return self._offers[name]
+
+    def input_schema(self, name: str) -> dict[str, Any] | None:
+        """For the SDK, which compares a request's `Mcp-Param-*` headers with its arguments."""
+        if name not in self._offers and name not in catalog.OWN_SCHEMAS:
+            self._list()
+        return offer.listed.input_schema if (offer := self._offers.get(name)) else None
 
     async def receipt(self, call_id: str) -> Receipt:
         receipt = await self.host.receipt(call_id, **self.scope)
@@ -83,6 +86,12 @@ class Served:
         document = await self.document(address)
         _check_size(document.size, f"Use `plugbay journal show {call_id} --out DIR`.")
         return await asyncio.to_thread(document.read_bytes), document.media_type
+
+    def _list(self) -> None:
+        tools = self.host.blocking.tools()
+        tools.pop("plugbay/attach", None)
+        tools.pop("plugbay/tools", None)  # MCP has its own list, with other names.
+        self._offers = catalog.offers({n: tool for n, tool in tools.items() if self._has(n)})
 
     def _has(self, name: str) -> bool:
         return not self._only or name.partition("/")[0] in self._only
