@@ -135,10 +135,10 @@ class Database:
         finally:
             self.write_lock.release()
 
-    def query(self, sql: str, *parameters: Any) -> list[Any]:
+    def query(self, sql: str, /, *parameters: Any, **named: Any) -> list[Any]:
         """Read what is committed. It works after `close` too: a receipt outlives its host."""
         with self.reading() as connection:
-            return connection.execute(sql, parameters).fetchall()
+            return connection.execute(sql, named or parameters).fetchall()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[apsw.Connection]:

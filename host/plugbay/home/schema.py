@@ -40,6 +40,20 @@ HOME = """
 # A query must repeat this term for SQLite to use the index that leaves out the common rows.
 UNCOMMON = "status <> 'completed' AND status <> 'pruned'"
 
+# An index by account or package would cost each call another page to write. Instead `blocks` says
+# which of them each full block of calls has, and a listing reads only the blocks that can match.
+BLOCK = 512
+PACKAGE = "substr(tool, 1, instr(tool, '/') - 1)"
+
+
+def contents(first: str, last: str) -> str:
+    """The rows of `blocks` for those between two SQL expressions."""
+    return f"""SELECT DISTINCT seq / {BLOCK}, account, {PACKAGE}, status = 'pruned' FROM calls
+        WHERE seq >= ({first}) * {BLOCK} AND seq < ({last} + 1) * {BLOCK}"""
+
+
+_FILLED = f"new.seq / {BLOCK} - 1"
+
 TRACK = f"""
     CREATE TABLE calls (
         seq INTEGER PRIMARY KEY,
@@ -53,6 +67,13 @@ TRACK = f"""
         receipt BLOB
     );
     CREATE INDEX uncommon_calls ON calls (status) WHERE {UNCOMMON};
+    CREATE TABLE blocks (
+        block INTEGER, account TEXT, package TEXT, is_pruned INTEGER,
+        PRIMARY KEY (block, account, package, is_pruned)
+    ) WITHOUT ROWID;
+    CREATE TRIGGER block_filled AFTER INSERT ON calls WHEN new.seq % {BLOCK} = 0 BEGIN
+        INSERT OR IGNORE INTO blocks {contents(_FILLED, _FILLED)};
+    END;
     CREATE TABLE transcripts (
         conversation BLOB NOT NULL, seq INTEGER NOT NULL, account TEXT NOT NULL,
         at INTEGER NOT NULL, sealed BLOB NOT NULL,

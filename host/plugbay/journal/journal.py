@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from plugbay.calls import CallError, Receipt, Status, moment
+from plugbay.calls import CallError, Receipt, moment
 from plugbay.errors import JournalError, PlugbayError
 from plugbay.home.home import TRACKS, Home
-from plugbay.home.schema import UNCOMMON
-from plugbay.journal import recovery, rows, spool, store, transcripts
-from plugbay.journal.rows import PRUNED, Row
+from plugbay.home.schema import BLOCK
+from plugbay.journal import listing, recovery, rows, spool, store, transcripts
+from plugbay.journal.listing import Filter
+from plugbay.journal.rows import Row
 from plugbay.journal.scopes import Scope, Scopes, check_track
 from plugbay.journal.spool import Blob
 
@@ -58,8 +59,11 @@ class Journal:
         limit: int = 50,
     ) -> builtins.list[Summary]:
         """The newest calls, newest first, with refused ones among them."""
-        found = self._rows(track, account, package, status, newest_first=True)
-        return [summarise(scope, row) for scope, row in itertools.islice(found, limit)]
+        self._settle()
+        (wanted := Filter(account, package, status)).check()
+        ends = {name: listing.end(self._home.tracks[name]) for name in _tracks(track)}
+        found = itertools.islice(listing.newest(self._home, wanted, ends), limit)
+        return [summarise(self._scopes[name, row.account], row) for name, row in found]
 
     def show(
         self, call_id: str, *, track: str = "local", account: str = "default"
@@ -79,33 +83,31 @@ class Journal:
         status: str | None = None,
     ) -> Iterator[Receipt]:
         """Every matching receipt, oldest first. Each has its `request`."""
-        found = self._rows(track, account, package, status, newest_first=False)
-        return (row.receipt(scope) for scope, row in found)
+        self._settle()
+        (wanted := Filter(account, package, status)).check()
+        scans = [
+            zip(itertools.repeat(name), self._scan(name, wanted.of_calls(), **wanted._asdict()))
+            for name in _tracks(track)
+        ]
+        found = heapq.merge(*scans, key=lambda each: each[1].at)
+        return (row.receipt(self._scopes[name, row.account]) for name, row in found)
 
     def verify(self, on_progress: Callable[[int], None] | None = None) -> Verification:
         """Open every seal of every account, and look for missing rows."""
+        from plugbay.journal import resources
+
         self._check_open()
         count, problems = 0, []
-        for track, database in self._home.tracks.items():
-            damage = database.query("PRAGMA integrity_check(20)")
-            problems += [f"{track}: {line}" for (line,) in damage if line != "ok"]
+        for track in TRACKS:
+            problems += self._verify_tables(track)
             expected = 1
-            for row in self._scan(track, "1", (), newest_first=False):
+            for row in self._scan(track, "1"):
                 if row.seq != expected:
                     problems.append(f"{track}: {row.seq - expected} removed before {row.key}")
                 expected, count = row.seq + 1, count + 1
                 problems += self._problems(track, row.account, _open_call, row)
                 if on_progress and count % _PAGE == 0:
                     on_progress(count)
-            with database.reading() as connection:
-                entries = connection.execute("SELECT account, package, key, sealed FROM store")
-                for account, *entry in entries:
-                    problems += self._problems(track, str(account), store.unseal, *entry)
-            talks = "SELECT min(account), conversation FROM transcripts GROUP BY conversation"
-            for account, key in database.query(talks):
-                problems += self._problems(track, str(account), transcripts.check, key)
-        from plugbay.journal import resources
-
         return Verification(count, problems + resources.verify(self._home))
 
     def prune(
@@ -117,15 +119,17 @@ class Journal:
         on_progress: Callable[[int], None] | None = None,
     ) -> int:
         """Erase the calls, conversations and apps' history of before `before`. Ids stay used."""
+        from plugbay.journal import resources
+
         if not isinstance(before, datetime):
             raise PlugbayError("invalid_option", f"before must be a datetime, not {before!r:.60}")
-        where = """at < ? AND status NOT IN ('running', 'pending', 'pruned')
-            AND account = coalesce(?, account)"""
+        where = """at < :at AND status NOT IN ('running', 'pending', 'pruned')
+            AND account = coalesce(:account, account)"""
         self._settle()
         count = 0
         with self._home.locks.exclusive("upkeep"):
             for name in _tracks(track):
-                found = self._scan(name, where, (before.timestamp() * 1e6, account), False)
+                found = self._scan(name, where, at=before.timestamp() * 1e6, account=account)
                 while page := builtins.list(itertools.islice(found, _PAGE)):
                     count += self._prune(name, page)
                     if on_progress:
@@ -134,14 +138,28 @@ class Journal:
                 self._home.tracks[name].shrink()
                 for owner in self._home.dead_owners(self._home.spools(name)):
                     spool.remove_leftovers(self._home, owner)
-            from plugbay.journal import resources
-
             resources.prune(self._home, before, account)
         return count
 
     def _settle(self) -> None:
         self._check_open()
         recovery.recover(self._home, self._scopes)
+
+    def _verify_tables(self, track: str) -> builtins.list[str]:
+        """All but its calls."""
+        database = self._home.tracks[track]
+        damage = database.query("PRAGMA integrity_check(20)")
+        problems = [f"{track}: {line}" for (line,) in damage if line != "ok"]
+        if not listing.is_mapped(database):
+            problems.append(f"{track}: a listing would miss calls, since rows were altered")
+        with database.reading() as connection:
+            entries = connection.execute("SELECT account, package, key, sealed FROM store")
+            for account, *entry in entries:
+                problems += self._problems(track, str(account), store.unseal, *entry)
+        talks = "SELECT min(account), conversation FROM transcripts GROUP BY conversation"
+        for account, key in database.query(talks):
+            problems += self._problems(track, str(account), transcripts.check, key)
+        return problems
 
     def _prune(self, track: str, page: builtins.list[Row]) -> int:
         writes, files = [], []
@@ -154,49 +172,18 @@ class Journal:
             dropped = [("DELETE FROM spools WHERE id = ?", (name,)) for name in ids]
             writes.append([*row.pruning(scope), *dropped])
             files += [scope.spools / name for name in ids]
-        count = sum(self._home.tracks[track].erase(writes))
+        remappings = map(listing.remapping, {row.seq // BLOCK for row in page})
+        count = sum(self._home.tracks[track].erase([*writes, *remappings])[: len(writes)])
         for file in files:
             file.unlink(missing_ok=True)
         return count
 
-    def _rows(
-        self,
-        track: str | None,
-        account: str | None,
-        package: str | None,
-        status: str | None,
-        newest_first: bool,
-    ) -> Iterator[tuple[Scope, Row]]:
-        self._settle()
-        if status is not None and status not in (*Status, PRUNED):
-            message = f"there is no status {status!r}"
-            raise PlugbayError("invalid_option", message, f"Use {', '.join(Status)} or pruned.")
-        by_status = (
-            "status = ?" if status in ("completed", PRUNED) else f"{UNCOMMON} AND status = ?"
-        )
-        filters = {"account = ?": account, "instr(tool, ? || '/') = 1": package, by_status: status}
-        used = {term: str(value) for term, value in filters.items() if value is not None}
-        where, values = " AND ".join(used) or "1", tuple(used.values())
-
-        def scan(name: str) -> Iterator[tuple[Scope, Row]]:
-            for row in self._scan(name, where, values, newest_first):
-                yield self._scopes[name, row.account], row
-
-        scans = map(scan, _tracks(track))
-        return heapq.merge(*scans, key=lambda found: found[1].at, reverse=newest_first)
-
-    def _scan(
-        self, track: str, where: str, values: tuple[Any, ...], newest_first: bool
-    ) -> Iterator[Row]:
-        """Page by page, so that a slow reader never holds up a checkpoint."""
-        beyond, order, last = ("<", "DESC", 2**63 - 1) if newest_first else (">", "ASC", 0)
-        sql = f"""SELECT {rows.COLUMNS} FROM calls WHERE {where} AND seq {beyond} ?
-            ORDER BY seq {order} LIMIT {_PAGE}"""
-        while True:
-            page = self._home.tracks[track].query(sql, *values, last)
+    def _scan(self, track: str, where: str, **values: Any) -> Iterator[Row]:
+        """Oldest first and page by page, so that a slow reader never holds up a checkpoint."""
+        sql = f"SELECT {rows.COLUMNS} FROM calls WHERE {where} AND seq > :last ORDER BY seq"
+        last = 0
+        while page := self._home.tracks[track].query(f"{sql} LIMIT {_PAGE}", last=last, **values):
             yield from itertools.starmap(Row, page)
-            if len(page) < _PAGE:
-                return
             last = page[-1][0]
 
     def _problems(
