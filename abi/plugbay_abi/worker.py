@@ -22,6 +22,8 @@ from plugbay_abi.wire import Channel, Head
 
 Loader = Callable[..., Any]
 
+_TEXT_CHARS = 65536
+
 
 class Worker:
     def __init__(self, requests: int, replies: int, setup: Setup) -> None:
@@ -32,7 +34,6 @@ class Worker:
         self._tools: dict[str, tuple[Callable[..., Any], bool]] = {}
         self._records: list[dict[str, Any]] = []
         self._server: Any = None
-        self._served: dict[str, str] = {}
         self._lines: Lines | None = None
         self._runner: Any = None
         self._pid = os.getpid()
@@ -88,9 +89,8 @@ class Worker:
         function = self._loaders[head["loader"]](Path(self._setup.root), module).get(name)
         if not callable(function):
             raise ToolError(f"the module {module!r} has no function {name!r}", code="load_failed")
-        self._tools[head["tool"]] = function, _takes_call(function)
-        if self._setup.debug:
-            self._tools[head["tool"]] = debugged(function, self._channel), _takes_call(function)
+        runner = debugged(function, self._channel) if self._setup.debug else function
+        self._tools[head["tool"]] = runner, _takes_call(function)
         derive = {
             "input": hints.input_schema,
             "output": hints.output_schema,
@@ -101,21 +101,15 @@ class Worker:
 
     def _load_served(self, head: Head) -> bytes:
         self._server = self._server or self._loaders[MCP_CLIENT](*head["server"])
-        self._served[head["tool"]] = head["entry"]
+        self._tools[head["tool"]] = partial(self._server.call, head["entry"]), True
         listed = {"tools": {"list": self._server.tools()}} if head["derive"] else {}
         return values.dump(listed | {"description": ""})
 
     def _call(self, head: Head, body: bytes) -> bytes:
         arguments = orjson.loads(body)
+        function, takes_call = self._tools[head["tool"]]
         if self._server:  # Its arguments may have any name, `call` among them.
-            function: Callable[..., Any]
-            function, takes_call = (
-                partial(self._server.call, self._served[head["tool"]], arguments),
-                True,
-            )
-            arguments = {}
-        else:
-            function, takes_call = self._tools[head["tool"]]
+            arguments = {"arguments": arguments}
         if not takes_call:
             try:
                 return _result(self._finish(function(**arguments)))
@@ -179,12 +173,13 @@ def _import(name: str) -> Loader:
 def _parameters(function: Callable[..., Any]) -> dict[str, bool]:
     """Whether each is required. `**` stands for any other."""
     parameters = inspect.signature(function).parameters.values()
-    return {
-        "**" if each.kind is each.VAR_KEYWORD else each.name: each.kind is not each.VAR_KEYWORD
-        and each.default is each.empty
-        for each in parameters
-        if each.name != "call" and each.kind is not each.VAR_POSITIONAL
-    }
+    required = {}
+    for each in parameters:
+        if each.kind is each.VAR_KEYWORD:
+            required["**"] = False
+        elif each.name != "call" and each.kind is not each.VAR_POSITIONAL:
+            required[each.name] = each.default is each.empty
+    return required
 
 
 def _takes_call(function: Callable[..., Any]) -> bool:
@@ -209,9 +204,8 @@ def _describe(error: BaseException) -> Head:
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__package__") in ("plugbay_abi", "importlib"):
         frames = frames.tb_next
-    trace = without_secrets("".join(traceback.format_exception(type(error), error, frames)))[
-        -65536:
-    ]
+    lines = traceback.format_exception(type(error), error, frames)
+    trace = without_secrets("".join(lines))[-_TEXT_CHARS:]
     if isinstance(error, ToolError):
         code, message, hint = error.code, error.message, error.hint
     else:
@@ -246,4 +240,4 @@ def _hint(error: BaseException) -> str:
 
 
 def _text(value: object) -> str:
-    return without_secrets(values.encodable(value))[:65536]
+    return without_secrets(values.encodable(value))[:_TEXT_CHARS]

@@ -75,43 +75,28 @@ if TYPE_CHECKING:
     from plugbay.packages.signatures import new_signing_key
     from plugbay.records import csv_layout, read_records
 
+# Imported at first use, so that a program which only makes a call starts quickly.
 _LAZY = {
-    "Message": "plugbay.models",
-    "Model": "plugbay.models",
-    "ModelError": "plugbay.models",
-    "ModelTool": "plugbay.models",
-    "Prompt": "plugbay.models",
-    "Reply": "plugbay.models",
-    "ToolCall": "plugbay.models",
-    "Usage": "plugbay.models",
-    "estimate_tokens": "plugbay.models",
-    "AsyncConversation": "plugbay.loop.async_conversation",
-    "Conversation": "plugbay.loop.conversation",
-    "Event": "plugbay.loop.events",
-    "Turn": "plugbay.loop.events",
-    "ScriptedModel": "plugbay.loop.scripted",
-    "AsyncHost": "plugbay.async_host",
-    "BridgeClient": "plugbay.bridge.client",
-    "Methods": "plugbay.bridge.methods",
-    "command_line": "plugbay.cli",
-    "Action": "plugbay.desk.apps",
-    "App": "plugbay.desk.apps",
-    "Cue": "plugbay.desk.apps",
-    "Operation": "plugbay.desk.apps",
-    "Writer": "plugbay.desk.apps",
-    "Edit": "plugbay.journal.edits",
-    "Put": "plugbay.journal.edits",
-    "Resource": "plugbay.journal.edits",
-    "Desk": "plugbay.desk.desk",
-    "Cloud": "plugbay.cloud.client",
-    "CloudConversation": "plugbay.cloud.conversation",
-    "Device": "plugbay.cloud.device",
-    "examine": "plugbay.doctor",
-    "csv_layout": "plugbay.records",
-    "new_signing_key": "plugbay.packages.signatures",
-    "read_records": "plugbay.records",
-    "relayed_host": "plugbay.conformance.relayed",
-    "SignIn": "plugbay.cloud.sign_in",
+    "async_host": "AsyncHost",
+    "bridge.client": "BridgeClient",
+    "bridge.methods": "Methods",
+    "cli": "command_line",
+    "cloud.client": "Cloud",
+    "cloud.conversation": "CloudConversation",
+    "cloud.device": "Device",
+    "cloud.sign_in": "SignIn",
+    "conformance.relayed": "relayed_host",
+    "desk.apps": "Action App Cue Operation Writer",
+    "desk.desk": "Desk",
+    "doctor": "examine",
+    "journal.edits": "Edit Put Resource",
+    "loop.async_conversation": "AsyncConversation",
+    "loop.conversation": "Conversation",
+    "loop.events": "Event Turn",
+    "loop.scripted": "ScriptedModel",
+    "models": "Message Model ModelError ModelTool Prompt Reply ToolCall Usage estimate_tokens",
+    "packages.signatures": "new_signing_key",
+    "records": "csv_layout read_records",
 }
 
 __all__ = [
@@ -198,6 +183,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'plugbay' has no attribute {name!r}")
-    return getattr(importlib.import_module(_LAZY[name]), name)
+    for module, names in _LAZY.items():
+        if name in names.split():
+            found = getattr(importlib.import_module(f"plugbay.{module}"), name)
+            return globals().setdefault(name, found)
+    raise AttributeError(f"module 'plugbay' has no attribute {name!r}")

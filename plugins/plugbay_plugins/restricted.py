@@ -10,7 +10,7 @@ import operator
 import re
 import types
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path, PurePath
 from typing import Any, NoReturn
@@ -43,26 +43,20 @@ _MORE_BUILTINS = """
     set sorted sum tuple zip
 """
 _BUILTINS = safe_builtins | {key: getattr(builtins, key) for key in _MORE_BUILTINS.split()}
-_IN_PLACE = dict(
-    zip(
-        ("+=", "-=", "*=", "/=", "//=", "%=", "**=", "&=", "|=", "^=", "<<=", ">>="),
-        (
-            "add",
-            "sub",
-            "mul",
-            "truediv",
-            "floordiv",
-            "mod",
-            "pow",
-            "and",
-            "or",
-            "xor",
-            "lshift",
-            "rshift",
-        ),
-        strict=True,
-    )
-)
+_IN_PLACE: dict[str, Callable[[Any, Any], Any]] = {
+    "+=": operator.iadd,
+    "-=": operator.isub,
+    "*=": operator.imul,
+    "/=": operator.itruediv,
+    "//=": operator.ifloordiv,
+    "%=": operator.imod,
+    "**=": operator.ipow,
+    "&=": operator.iand,
+    "|=": operator.ior,
+    "^=": operator.ixor,
+    "<<=": operator.ilshift,
+    ">>=": operator.irshift,
+}
 
 _loaded: dict[str, dict[str, Any]] = {}
 
@@ -102,20 +96,31 @@ def violations(root: Path, name: str, seen: set[str]) -> Iterator[tuple[Path, in
             if isinstance(node.value, ast.Constant):
                 yield path, node.lineno, "the restricted runtime has no str.format; use an f-string"
         elif isinstance(node, ast.Import | ast.ImportFrom):
-            is_from = isinstance(node, ast.ImportFrom)
-            for module in (
-                [ast.unparse(node).split()[1]] if is_from else [a.name for a in node.names]
-            ):
-                if module in _MODULES or module in seen:
-                    continue
-                if (
-                    module[0] != "."
-                    and (is_from or "." not in module)
-                    and _source(root, module).is_file()
-                ):
-                    yield from violations(root, module, seen)
-                else:
-                    yield path, node.lineno, f"the restricted runtime cannot import {module!r}"
+            yield from _import_violations(root, path, node, seen)
+
+
+def _import_violations(
+    root: Path, path: Path, node: ast.Import | ast.ImportFrom, seen: set[str]
+) -> Iterator[tuple[Path, int, str]]:
+    if isinstance(node, ast.ImportFrom):
+        wanted = [(node.module or "", node.level, True)]
+    else:
+        wanted = [(alias.name, 0, False) for alias in node.names]
+    for module, level, from_import in wanted:
+        if not level and (module in _MODULES or module in seen):
+            continue
+        if _is_own(root, module, level, from_import):
+            yield from violations(root, module, seen)
+        else:
+            yield path, node.lineno, _cannot_import(module, level)
+
+
+def _is_own(root: Path, module: str, level: int, from_import: bool) -> bool:
+    return not level and (from_import or "." not in module) and _source(root, module).is_file()
+
+
+def _cannot_import(module: str, level: int) -> str:
+    return f"the restricted runtime cannot import {'.' * level + module!r}"
 
 
 def _bound(tree: ast.AST) -> set[str | None]:
@@ -176,7 +181,7 @@ def _namespace(root: Path, name: str) -> dict[str, Any]:
         "_getattr_": _attribute,
         "_getitem_": operator.getitem,
         "_getiter_": iter,
-        "_inplacevar_": lambda sign, a, b: getattr(operator, "i" + _IN_PLACE[sign])(a, b),
+        "_inplacevar_": lambda sign, a, b: _IN_PLACE[sign](a, b),
         "_iter_unpack_sequence_": guarded_iter_unpack_sequence,
         "_print_": _Printer,
         "_unpack_sequence_": guarded_unpack_sequence,
@@ -197,12 +202,12 @@ def _import(root: Path, module: str, level: int, from_import: bool) -> Any:
         names = vars(importlib.import_module(module))
         offered = (_MODULES[module] or "").split() or names.get("__all__", names)
         return _facade({name: names[name] for name in offered if name in names})
-    if level == 0 and (from_import or "." not in module) and _source(root, module).is_file():
+    if _is_own(root, module, level, from_import):
         return _facade(load(root, module))
     if module == "time":  # So does strftime.
         return _facade({"strftime": importlib.import_module(module).strftime})
     raise ToolError(
-        f"the restricted runtime cannot import {'.' * level + module!r}",
+        _cannot_import(module, level),
         code="restricted",
         hint=f"It offers the package's own modules and {', '.join(sorted(_MODULES))}.",
     )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from plugbay.home.home import Home
 from plugbay.packages import scripts
 from plugbay.packages.missing import SYSTEM_PATH
-from plugbay.packages.model import Tool
+from plugbay.packages.model import Package, Tool
 from plugbay.packages.shelf import Shelved
 from plugbay.pool.worker import Worker
 from plugbay.sandbox import Confinement, Network, Sandbox
@@ -55,10 +55,10 @@ class Starter:
         shelved.check()
         shelved.build()
         workspace = self._home.scratch / f"worker-{next(self._numbers)}"
-        data, gateway = workspace / "data", None
+        scratch = [workspace / name for name in ("work", "home", "tmp")]
+        data = workspace / "data"
         if scope_tag:
             data = self._home.path / "data" / shelved.state / scope_tag
-        scratch = [workspace / name for name in ("work", "home", "tmp")]
         try:
             for folder in (*scratch, workspace / "inputs", data):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
@@ -67,23 +67,12 @@ class Starter:
             confinement = self._confinement(shelved, workspace, scratch, data)
             if tool.script or tool.server:
                 confinement = _for_scripts(confinement)
-            if scope_tag and (granted := shelved.package.granted.network):
-                from plugbay.pool.gateway import Gateway
-
-                gateway = Gateway(shelved.package, granted)
+            if gateway := _gateway(shelved.package) if scope_tag else None:
                 confinement = _with_network(confinement, gateway)
-            setup = self._setup(shelved, tool, scratch)
+            plan = confinement, self._setup(shelved, tool, scratch)
             if scope_tag and (lines := self.instruments.lines):
-                (lines := lines.resolve() / shelved.package.digest).mkdir(
-                    parents=True, exist_ok=True
-                )
-                confinement = replace(confinement, writable=(*confinement.writable, str(lines)))
-                setup = replace(setup, lines=str(lines))
-            if job:
-                readable = confinement.readable + job.readable
-                confinement = replace(confinement, readable=readable, network=job.gateway)
-                setup = replace(setup, loaders=[job.loader])
-            process = self._sandbox.start(confinement, setup)
+                plan = _recording_lines(*plan, lines.resolve() / shelved.package.digest)
+            process = self._sandbox.start(*(_for_job(*plan, job) if job else plan))
         except BaseException:
             folders.remove(workspace)
             raise
@@ -129,6 +118,28 @@ class Starter:
             has_secrets=bool(shelved.package.granted.secrets),
             forks=bool(tool.script),
         )
+
+
+def _gateway(package: Package) -> "Gateway | None":
+    if not package.granted.network:
+        return None
+    from plugbay.pool.gateway import Gateway
+
+    return Gateway(package, package.granted.network)
+
+
+def _recording_lines(
+    confinement: Confinement, setup: Setup, folder: Path
+) -> tuple[Confinement, Setup]:
+    folder.mkdir(parents=True, exist_ok=True)
+    writable = *confinement.writable, str(folder)
+    return replace(confinement, writable=writable), replace(setup, lines=str(folder))
+
+
+def _for_job(confinement: Confinement, setup: Setup, job: Job) -> tuple[Confinement, Setup]:
+    readable = confinement.readable + job.readable
+    confinement = replace(confinement, readable=readable, network=job.gateway)
+    return confinement, replace(setup, loaders=[job.loader])
 
 
 def _with_network(confinement: Confinement, network: Network) -> Confinement:

@@ -3,13 +3,13 @@
 import contextlib
 import socket
 import threading
-from typing import Any
 
 import orjson
 
 from plugbay import Confinement, Network
 from plugbay_abi.process import Setup
 from plugbay_plugins.linux import spawn
+from plugbay_plugins.sandboxing.order import Order
 from plugbay_plugins.sandboxing.supervised import SupervisedProcess, check_hidden
 
 
@@ -27,10 +27,10 @@ class LinuxSandbox:
         check_hidden(confinement.hidden)
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
             process = SupervisedProcess(socket.SOCK_SEQPACKET, setup.forks, ours, theirs)
-            order = vars(confinement) | {"setup": setup, "hidden": None, "network": False}
+            order = Order.of(confinement, setup)
             if confinement.network:
-                _add_network(confinement.network, order, process, ours, theirs)
-            process.control.send(orjson.dumps(order))
+                order = _add_network(confinement.network, order, process, ours, theirs)
+            process.control.send(orjson.dumps([*order]))
             self._request(process.their_fds)
             return process.started()
 
@@ -55,16 +55,16 @@ class LinuxSandbox:
 
 def _add_network(
     network: Network,
-    order: dict[str, Any],
+    order: Order,
     process: SupervisedProcess,
     ours: contextlib.ExitStack,
     theirs: contextlib.ExitStack,
-) -> None:
+) -> Order:
     from plugbay_plugins.linux import names
     from plugbay_plugins.linux.switchboard import Switchboard
 
     host_end, their_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
     process.their_fds.append(theirs.enter_context(their_end).fileno())
-    order.update(network=True, environment=order["environment"] | names.ENVIRONMENT)
     switchboard = ours.enter_context(contextlib.closing(Switchboard(host_end, network)))
     process.has_connections = switchboard.has_connections
+    return order._replace(environment=order.environment | names.ENVIRONMENT)

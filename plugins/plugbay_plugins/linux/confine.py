@@ -3,7 +3,6 @@
 import errno
 import os
 import resource
-from typing import Any
 
 import landlockpy
 import seccompy
@@ -14,6 +13,7 @@ from seccompy.notify import Listener
 from plugbay_abi.limits import MIB
 from plugbay_plugins.linux import processes, syscalls
 from plugbay_plugins.sandboxing.limits import limit_resources
+from plugbay_plugins.sandboxing.order import Order
 from plugbay_plugins.sandboxing.system import DEVICES, system_paths
 
 _READ_FILE = AccessFS.READ_FILE | AccessFS.EXECUTE
@@ -61,16 +61,16 @@ class Walls:
             ruleset.restrict(RestrictFlag.LOG_SAME_EXEC_OFF)
         processes.note_signal_scope()
 
-    def close_around_self(self, order: dict[str, Any]) -> Listener:
+    def close_around_self(self, order: Order) -> Listener:
         """Confine this process, which must have one thread. Returns the seccomp listener."""
         _limit_resources(order)
         rules = [
             *self._system,
             *((path, _DEVICE) for path in DEVICES),
-            *((path, _reading(path)) for path in order["readable"]),
-            *((path, _WRITE) for path in order["writable"]),
+            *((path, _reading(path)) for path in order.readable),
+            *((path, _WRITE) for path in order.writable),
         ]
-        if order["shared_memory"]:
+        if order.shared_memory:
             rules.append(("/dev/shm", _SHARED_MEMORY))
         with landlockpy.Ruleset(
             handled_fs=fs_for_abi(self._abi),
@@ -104,8 +104,8 @@ def _missing_from_kernel() -> str:
     return ""
 
 
-def _limit_resources(order: dict[str, Any]) -> None:
+def _limit_resources(order: Order) -> None:
     # RLIMIT_NPROC counts all of the user's tasks, so it is only a backstop to the polled limit.
     tasks = processes.machine_tasks() + _SPARE_TASKS
-    data = order["memory_mb"] * MIB + _RESERVE_BYTES
+    data = order.memory_mb * MIB + _RESERVE_BYTES
     limit_resources(order, {resource.RLIMIT_DATA: data, resource.RLIMIT_NPROC: tasks})

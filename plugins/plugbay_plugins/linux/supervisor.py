@@ -14,7 +14,7 @@ import socket
 import struct
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import orjson
 from seccompy.notify import Listener, Notification, RespFlag
@@ -29,6 +29,7 @@ from plugbay_plugins.linux.connections import Connections, is_plain_tcp
 from plugbay_plugins.linux.usage import Usage
 from plugbay_plugins.sandboxing import farewell, limits
 from plugbay_plugins.sandboxing.limits import Verdict
+from plugbay_plugins.sandboxing.order import Order
 
 _INTERVAL_S = 0.05
 _PAUSED_INTERVAL_S = 1.0
@@ -45,20 +46,19 @@ _NAMES = {syscalls.number(name): name for name in _HANDED_OVER}
 
 def supervise(walls: Walls, control_fd: int, logs: int, *wire: int) -> None:
     control = socket.socket(fileno=control_fd)
-    order = orjson.loads(control.recv(1 << 17))
-    if order["network"]:  # Its descriptor comes last.
-        order["network"], wire = wire[-1], wire[:-1]
+    order = Order.from_json(orjson.loads(control.recv(1 << 17)))
     processes.adopt_orphans()
     if walls.missing:
         verdict = "sandbox_unavailable", walls.missing
     else:
         verdict = _run_worker(walls, order, control, wire, logs)
-    farewell.report(control, verdict, order["workspace"])
+    farewell.report(control, verdict, order.workspace)
 
 
 def _run_worker(
-    walls: Walls, order: dict[str, Any], control: socket.socket, wire: tuple[int, ...], logs: int
+    walls: Walls, order: Order, control: socket.socket, wire: tuple[int, ...], logs: int
 ) -> Verdict:
+    network, wire = (wire[-1], wire[:-1]) if order.has_network else (None, wire)
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     walls.scope_own_signals()
     pid = os.fork()
@@ -72,7 +72,7 @@ def _run_worker(
     try:
         problem, fds, _, _ = socket.recv_fds(ours, 4096, 1)
         if fds:
-            verdict = _Supervisor(order, pid, control, Listener(fds[0]), logs).watch()
+            verdict = _Supervisor(order, pid, control, Listener(fds[0]), logs, network).watch()
         else:
             verdict = limits.not_started(problem.decode())
     finally:
@@ -81,7 +81,7 @@ def _run_worker(
 
 
 def _become_worker(
-    walls: Walls, order: dict[str, Any], supervisor: socket.socket, wire: tuple[int, ...], logs: int
+    walls: Walls, order: Order, supervisor: socket.socket, wire: tuple[int, ...], logs: int
 ) -> NoReturn:
     try:
         os.setsid()
@@ -97,8 +97,8 @@ def _become_worker(
         for low, high in itertools.pairwise(kept):
             descriptors.close_range(low + 1, high - 1)
         os.environ.clear()
-        os.environ.update(order["environment"])
-        serve = _server(wire, Setup(**order["setup"]))
+        os.environ.update(order.environment)
+        serve = _server(wire, order.setup)
         with walls.close_around_self(order) as listener:
             socket.send_fds(supervisor, [b"confined"], [listener.fileno()])
     except BaseException as error:
@@ -118,12 +118,18 @@ def _server(wire: tuple[int, ...], setup: Setup) -> Callable[[], NoReturn]:
 
 class _Supervisor:
     def __init__(
-        self, order: dict[str, Any], pid: int, control: socket.socket, listener: Listener, logs: int
+        self,
+        order: Order,
+        pid: int,
+        control: socket.socket,
+        listener: Listener,
+        logs: int,
+        network: int | None,
     ) -> None:
-        self._writable = [os.path.realpath(path) for path in order["writable"]]
+        self._writable = [os.path.realpath(path) for path in order.writable]
         self._usage = Usage(order)
         self._worker = pid
-        self._forks = order["setup"]["forks"]
+        self._forks = order.setup.forks
         self._control = control
         self._listener = listener
         self._paused = False
@@ -137,7 +143,7 @@ class _Supervisor:
             _on_sigterm(),
         ):
             self._poll.register(fd, select.POLLIN)
-        self._connections = Connections(order["network"], listener) if order["network"] else None
+        self._connections = None if network is None else Connections(network, listener)
         if self._connections:
             self._poll.register(self._connections.host, select.POLLIN)
 

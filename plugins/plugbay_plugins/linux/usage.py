@@ -3,12 +3,13 @@
 import resource
 import signal
 from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from plugbay_abi.limits import MIB
 from plugbay_plugins.linux import processes
 from plugbay_plugins.sandboxing import limits
 from plugbay_plugins.sandboxing.disk import Disk, unlinked_in_proc
+from plugbay_plugins.sandboxing.order import Order
 
 T = TypeVar("T")
 
@@ -16,7 +17,7 @@ _SURGE_TASKS = 64
 
 
 class Usage:
-    def __init__(self, order: dict[str, Any]) -> None:
+    def __init__(self, order: Order) -> None:
         self._order = order
         self._disk = Disk(order)
         self._frozen = False
@@ -53,12 +54,12 @@ class Usage:
             # A process whose first thread has left shows its memory only through the others.
             members += [f"/proc/{pid}/task/{thread}" for thread in threads[-1:]]
             tasks += len(threads)
-            if tasks > self._order["processes"]:
+            if tasks > self._order.processes:
                 return None
         return members
 
     def _over_memory(self, members: list[str]) -> bool:
-        limit: int = self._order["memory_mb"] * MIB
+        limit = self._order.memory_mb * MIB
         # Resident pages are quick to read but count what forks share twice.
         measures = _resident, _proportional
         return all(sum(map(measure, self._steadily(members))) > limit for measure in measures)

@@ -14,6 +14,7 @@ from plugbay_abi.process import Setup
 from plugbay_plugins.macos import proof
 from plugbay_plugins.macos.family import Family
 from plugbay_plugins.sandboxing.interpreter import PYTHON, import_path
+from plugbay_plugins.sandboxing.order import Order
 from plugbay_plugins.sandboxing.supervised import SupervisedProcess, check_hidden
 
 _BOOT = """\
@@ -57,11 +58,10 @@ class _Unproven:
         self, confinement: Confinement, setup: Setup, process: SupervisedProcess
     ) -> None:
         python, fds = [*PYTHON, "-B", "-c", _BOOT], process.their_fds
-        order = vars(confinement) | {"setup": setup, "fds": fds}
-        order |= {"host": os.getpid(), "python": python}
+        given = orjson.dumps([[*Order.of(confinement, setup)], fds, os.getpid(), python])
         family = Family(confinement.environment["HOME"])
         supervisor = subprocess.Popen(
-            [*python, "plugbay_plugins.macos.supervisor", orjson.dumps(order), *import_path()],
+            [*python, "plugbay_plugins.macos.supervisor", given, *import_path()],
             stdin=subprocess.DEVNULL,
             stdout=fds[1],
             stderr=fds[1],

@@ -6,7 +6,6 @@ import signal
 import socket
 import subprocess
 import sys
-from typing import Any
 
 import orjson
 import psutil
@@ -15,6 +14,7 @@ from plugbay_plugins.macos.family import Family
 from plugbay_plugins.macos.usage import Usage
 from plugbay_plugins.sandboxing import farewell, limits
 from plugbay_plugins.sandboxing.limits import Verdict
+from plugbay_plugins.sandboxing.order import Order
 
 _INTERVAL_S = 0.05
 _PAUSED_INTERVAL_S = 1.0
@@ -22,28 +22,30 @@ _SPARE_PROCESSES = 256
 
 
 def main(text: str) -> None:
-    order = orjson.loads(text)
-    control = socket.socket(fileno=order["fds"][0])
-    family, usage = Family(order["environment"]["HOME"]), Usage(order)
+    fields, (control_fd, _, *wire), host, python = orjson.loads(text)
+    order, control = Order.from_json(fields), socket.socket(fileno=control_fd)
+    family, usage = Family(order.environment["HOME"]), Usage(order)
     problems, their_problems = os.pipe()
-    worker = _start(order, order["fds"][2:], their_problems)
+    worker = _start(order, python, wire, their_problems)
     try:
         family.add(worker.pid)
-        verdict = _watch(order["host"], control, worker, family, usage)
+        verdict = _watch(host, control, worker, family, usage)
     finally:
         family.kill()
     if problem := os.read(problems, 4096):
         verdict = limits.not_started(problem.decode(errors="replace"))
-    farewell.report(control, verdict or limits.crashed(worker.wait()), order["workspace"])
+    farewell.report(control, verdict or limits.crashed(worker.wait()), order.workspace)
 
 
-def _start(order: dict[str, Any], wire: list[int], problems: int) -> "subprocess.Popen[bytes]":
-    backstop = len(psutil.pids()) + order["processes"] + _SPARE_PROCESSES
-    text = orjson.dumps(order | {"wire": wire, "problems": problems, "backstop": backstop})
+def _start(
+    order: Order, python: list[str], wire: list[int], problems: int
+) -> "subprocess.Popen[bytes]":
+    backstop = len(psutil.pids()) + order.processes + _SPARE_PROCESSES
+    text = orjson.dumps([[*order], wire, problems, backstop])
     worker = subprocess.Popen(
-        [*order["python"], "plugbay_plugins.macos.worker", text, *sys.argv[3:]],
+        [*python, "plugbay_plugins.macos.worker", text, *sys.argv[3:]],
         pass_fds=[*wire, problems],
-        env=order["environment"],
+        env=order.environment,
         start_new_session=True,
     )
     for fd in (*wire, problems):

@@ -5,12 +5,12 @@ import ctypes
 import struct
 import sys
 from collections.abc import Iterator
-from typing import Any
 
 import psutil
 
 from plugbay_abi.limits import MIB
 from plugbay_plugins.sandboxing import disk, limits
+from plugbay_plugins.sandboxing.order import Order
 
 # From <sys/proc_info.h>. psutil lists no file that has been deleted.
 _LIST_FDS = _VNODE_INFO = _VNODE = 1
@@ -20,7 +20,7 @@ _MOST_FDS = 1024
 
 
 class Usage:
-    def __init__(self, order: dict[str, Any]) -> None:
+    def __init__(self, order: Order) -> None:
         self._order = order
         self._disk = disk.Disk(order)
 
@@ -30,9 +30,9 @@ class Usage:
             with contextlib.suppress(psutil.Error):
                 tasks += process.num_threads()
                 memory += process.memory_info().rss
-        if tasks > self._order["processes"]:
+        if tasks > self._order.processes:
             return limits.passed("process_limit", self._order)
-        if memory > self._order["memory_mb"] * MIB:
+        if memory > self._order.memory_mb * MIB:
             return limits.passed("memory_limit", self._order)
         if self._disk.is_over(file for process in members for file in _unlinked(process.pid)):
             return limits.passed("disk_limit", self._order)

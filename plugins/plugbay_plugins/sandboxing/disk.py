@@ -7,21 +7,21 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from plugbay_abi import entries
 from plugbay_abi.limits import MIB
+from plugbay_plugins.sandboxing.order import Order
 
 _BLOCK_BYTES = 4096
 _INTERVAL_S = 0.25
 
 
 class Disk:
-    def __init__(self, order: dict[str, Any]) -> None:
-        self._roots = order["writable"]
+    def __init__(self, order: Order) -> None:
+        self._roots = order.writable
         self._due = 0.0
         # A PLUGIN_DATA that is already over the limit must still be able to shrink.
-        self._allowed = max(order["disk_mb"] * MIB, _folder_bytes(self._roots))
+        self._allowed = max(order.disk_mb * MIB, _folder_bytes(self._roots))
 
     def is_over(self, unlinked: Iterable[tuple[int, int]]) -> bool:
         """`unlinked` has each deleted open file's inode and blocks. It is read only when due."""

@@ -2,9 +2,9 @@
 
 import resource
 import signal
-from typing import Any
 
 from plugbay_abi.limits import MIB
+from plugbay_plugins.sandboxing.order import Order
 
 Verdict = tuple[str, str]  # An error's code and message.
 
@@ -15,9 +15,9 @@ _PASSED = {
 }
 
 
-def limit_resources(order: dict[str, Any], more: dict[int, int]) -> None:
+def limit_resources(order: Order, more: dict[int, int]) -> None:
     usual = {
-        resource.RLIMIT_FSIZE: order["disk_mb"] * MIB,
+        resource.RLIMIT_FSIZE: order.disk_mb * MIB,
         resource.RLIMIT_NOFILE: 1024,
         resource.RLIMIT_CORE: 0,
     }
@@ -27,8 +27,8 @@ def limit_resources(order: dict[str, Any], more: dict[int, int]) -> None:
         resource.setrlimit(kind, (limit, limit))
 
 
-def passed(code: str, order: dict[str, Any]) -> Verdict:
-    return code, _PASSED[code].format_map(order)
+def passed(code: str, order: Order) -> Verdict:
+    return code, _PASSED[code].format_map(order._asdict())
 
 
 def crashed(exit_code: int) -> Verdict:
