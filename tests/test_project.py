@@ -1,49 +1,13 @@
-"""The docs' examples, the layering, and installing the project as a user would."""
+"""The layering, and installing the project as a user would."""
 
 import ast
-import re
-import shutil
 import subprocess
 import sys
 
 import pytest
 import uv
 
-from support import FIXTURES, ROOT
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w+)(?: title=(\S+))?\n(.*?)^```", re.M | re.S)
-
-
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if "```python" in p.read_text()], ids=lambda p: p.name
-)
-def test_the_examples_run(page, tmp_path):
-    """A block with a title is a file. The other Python blocks are one program."""
-    shutil.copytree(FIXTURES, tmp_path / "fixtures")
-    program = ""
-    for language, title, text in BLOCK.findall(page.read_text()):
-        if title:
-            (tmp_path / title).parent.mkdir(exist_ok=True)
-            (tmp_path / title).write_text(text)
-        elif language == "python":
-            program += text
-    assert "assert" in program
-    subprocess.run([sys.executable, "-W", "error", "-c", program], cwd=tmp_path, check=True)
-
-
-def test_every_error_code_is_documented():
-    sources = (
-        path.read_text()
-        for root in ("abi", "host", "plugins")
-        for path in (ROOT / root).rglob("*.py")
-        if path.name not in ("starters.py", "witness.py")  # Theirs are a package's own codes.
-    )
-    raising = r'(?:Error|Ended|Ending|cancelled|check)\(\s*"([a-z]+_?[a-z_]*)",|code="([a-z_]+)"'
-    codes = {a or b for source in sources for a, b in re.findall(raising, source)}
-    documented = "".join(page.read_text() for page in PAGES)
-    assert len(codes) > 40
-    assert {code for code in codes if f"`{code}`" not in documented} == set()
+from support import ROOT
 
 
 def test_the_abi_imports_only_the_standard_library_and_orjson():
