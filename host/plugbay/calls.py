@@ -5,6 +5,7 @@ import enum
 import io
 import os
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, fields
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -132,6 +133,9 @@ class Control(Protocol):
 
     def stopping(self) -> CallError | None:
         """Why it should end now: a Stop, a cancel or the timeout."""
+
+    def clock_stopped(self) -> AbstractContextManager[None]:
+        """Time spent inside it, as in waiting for a person, does not count towards the timeout."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import itertools
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
 
@@ -115,6 +116,25 @@ def test_an_explicit_pause_neither_resumes_nor_ends_by_itself(model, tab, clock,
     clock.after(1, pause)
     receipt = model.write(tasks, "add", items=TASKS)
     assert clock.now > 30 and len(receipt.done) == done
+
+
+@pytest.mark.parametrize(("page_leaves", "status"), [(False, "completed"), (True, "partial")])
+def test_a_pause_uses_none_of_the_timeout_while_a_page_could_resume_it(
+    desk, model, tab, clock, page_leaves, status
+):
+    def pause():
+        tab.send("steer", id=tasks, command="pause")
+        if page_leaves:
+            tab.page.close()
+        clock.after(1, outwait)
+
+    def outwait():
+        time.sleep(2.1)
+        Tab(desk).send("steer", id=tasks, command="resume")
+
+    tasks = model.create("todo")
+    clock.after(1, pause)
+    assert model.write(tasks, "add", items=TASKS, options={"timeout": 2}).status == status
 
 
 @pytest.mark.parametrize("way", ["strip", "stop", "cancel", "close", "gate"])

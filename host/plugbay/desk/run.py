@@ -1,5 +1,6 @@
 """A model's write as it runs: step by step, and always giving way to the person."""
 
+import contextlib
 import itertools
 import logging
 import os
@@ -124,7 +125,7 @@ class Run:
     def _give_way(self, operation: Operation, entities: Sequence[str]) -> bool:
         """Wait while the person is at work here. Returns whether it had to.
 
-        After the Pause button, only the call's own time limit runs.
+        After the Pause button no time limit runs, while there is a page that could resume it.
         """
         tally = self._tally
         clock, since = self._space.clock, None
@@ -133,7 +134,9 @@ class Run:
             if clock.monotonic() - since >= PATIENCE_S:
                 raise _Halt("person_took_over", f"the person held the window for {PATIENCE_S:g} s")
             self._presence.update(status, tally.applied, operation.label, tally.part)
-            clock.sleep(_LOOK_S)
+            is_held = status == "paused" and any(v.gone_at is None for v in self._space.viewers)
+            with self._control.clock_stopped() if is_held else contextlib.nullcontext():
+                clock.sleep(_LOOK_S)
             self._check_stopped()
         crowded = not self._pacer.animates() and self._pacer.crowded
         self._presence.update("acting", tally.applied, operation.label, tally.part, crowded=crowded)

@@ -5,6 +5,7 @@ import threading
 import time
 import traceback
 from collections import deque
+from contextlib import AbstractContextManager
 from typing import Any
 
 from plugbay import flow
@@ -35,6 +36,9 @@ class _Control:
         except Ended as ended:
             return ended.error
         return None
+
+    def clock_stopped(self) -> AbstractContextManager[None]:
+        return self._call.clock_stopped()
 
 
 class ProvidedRun:
