@@ -1,6 +1,5 @@
 """The journal's pages, against the journal's own listing."""
 
-import contextlib
 import itertools
 import random
 from datetime import UTC, datetime
@@ -18,18 +17,15 @@ FILTERS = [
 ]
 
 
-def every_page(pages, **wanted):
+def every_page(host, **wanted):
     found, before = [], None
-    while (page := pages.page(**wanted, before=before, limit=7))["older"]:
+    while (page := listing.page(host, **wanted, before=before, limit=7))["older"]:
         assert len(page["calls"]) == 7
         found, before = found + page["calls"], page["older"]
     return [(each["track"], each["id"], each["status"]) for each in found + page["calls"]]
 
 
-def test_every_filter_gives_what_the_journal_does_as_calls_come_change_and_go(
-    host, install, monkeypatch
-):
-    monkeypatch.setattr(listing, "BLOCK", 8)
+def test_every_filter_gives_what_the_journal_does_as_calls_come_change_and_go(host, install):
     for name in ("pkg", "pkg-rare"):
         install(SOURCE, name=name, tools={"risky": {"risk": "high"}})
     chance = random.Random(0)
@@ -51,21 +47,8 @@ def test_every_filter_gives_what_the_journal_does_as_calls_come_change_and_go(
     def prune():
         host.journal.prune(datetime.now(UTC), track="local")
 
-    with contextlib.closing(listing.Listing(host)) as pages:
-        for change in (call_some, settle, call_some, prune):
-            change()
-            for wanted in FILTERS:
-                expected = host.journal.list(**wanted, limit=1000)
-                assert every_page(pages, **wanted) == [(e.track, e.id, e.status) for e in expected]
-
-
-def test_a_filter_reads_only_the_blocks_that_can_match(host, monkeypatch):
-    monkeypatch.setattr(listing, "BLOCK", 4)
-    host.call("rare/tool")
-    for _ in range(40):
-        host.call("plugbay/skills")
-    read, blocks = listing._Track._read, []
-    monkeypatch.setattr(listing._Track, "_read", lambda *a: blocks.append(a[1]) or read(*a))
-    with contextlib.closing(listing.Listing(host)) as pages:
-        assert [each["tool"] for each in pages.page("local", "rare")["calls"]] == ["rare/tool"]
-    assert blocks == [10, 0]
+    for change in (call_some, settle, call_some, prune):
+        change()
+        for wanted in FILTERS:
+            expected = host.journal.list(**wanted, limit=1000)
+            assert every_page(host, **wanted) == [(e.track, e.id, e.status) for e in expected]

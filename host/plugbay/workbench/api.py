@@ -25,8 +25,7 @@ from plugbay import (
 from plugbay.bridge import messages
 from plugbay.bridge.messages import Emit, Send
 from plugbay.text import visible
-from plugbay.workbench import schemas, shelf, showing
-from plugbay.workbench.listing import Listing
+from plugbay.workbench import listing, schemas, shelf, showing
 from plugbay.workbench.receipts import Receipts
 from plugbay.workbench.reports import Reports
 from plugbay.workbench.talks import Talks
@@ -45,7 +44,6 @@ class Api:
         self._host, self._model, self._bridge = host, model, Methods(host)
         self._room = threading.Semaphore(_MOST_IN_FLIGHT)
         self._receipts = Receipts(host, desk, self.downloads)
-        self._listing = Listing(host)
         self._reports = Reports(host, self._tell)
         self._talks = Talks(self._bridge, model, self._tell)
         self._emitting: dict[str, Callable[..., Any]] = {
@@ -62,7 +60,7 @@ class Api:
             "call.records": self._receipts.records,
             "call.download": self._receipts.download,
             "call.revert": self._receipts.revert,
-            "journal": self._listing.page,
+            "journal": partial(listing.page, host),
             "talk.send": self._send,
             "talk.resume": partial(self._talks.run, "resume"),
             "talk.cloud_status": self._talks.cloud_status,
@@ -83,7 +81,7 @@ class Api:
             self._room.release()
 
     def close(self) -> None:
-        for part in (self._talks, self._reports, self._listing, self.uploads):
+        for part in (self._talks, self._reports, self.uploads):
             part.close()
 
     def _result(self, method: str, params: dict[str, Any], emit: Emit) -> Any:
