@@ -124,3 +124,12 @@ def test_the_commands(cli, package):
     assert "signed by Us" in cli("install", archive).stdout
     assert key in cli("publisher", "list").stdout
     cli("publisher", "trust", "Us", "abc", code=2)
+
+
+@pytest.mark.parametrize("name", [".env", ".env.local", "config/.env.production"])
+def test_an_env_file_is_not_packed_but_its_example_is(host, package, tmp_path, name):
+    folder = package("def f(): pass", files={name: "KEY=private", ".env.example": "KEY="})
+    with pytest.raises(plugbay.PackageError, match="usually holds secrets"):
+        host.pack(folder, tmp_path / "dist")
+    (folder / name).unlink()
+    assert host.pack(folder, tmp_path / "dist").path.exists()

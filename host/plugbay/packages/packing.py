@@ -16,6 +16,7 @@ from plugbay.packages.tree import SIGNATURE, Tree
 from plugbay_abi.values import encodable
 
 _COMMENT = b"plugbay pack 1"
+_ENV_FILE = re.compile(r"\.env(?!.*\.(example|sample|template|dist)$)(\..+)?")
 _PRIVATE_KEY = re.compile(rb"-----BEGIN PRIVATE KEY-----\s+MC4CAQAwBQYDK2Vw")  # any Ed25519 key
 
 
@@ -64,7 +65,7 @@ def _check(files: dict[str, str]) -> None:
             raise PackageError(
                 "invalid_package", f"a zip cannot hold the name {name!r}", "Rename it."
             )
-        if os.path.basename(name) == ".env":
+        if _ENV_FILE.fullmatch(os.path.basename(name)):
             message = f"{name} usually holds secrets, and would be published"
             raise PackageError("invalid_package", message, "Move it out of the package.")
         if os.path.getsize(path) < 1024 and _PRIVATE_KEY.search(Path(path).read_bytes()):
