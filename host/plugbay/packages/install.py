@@ -6,20 +6,21 @@ import math
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from plugbay.errors import PackageError, PlugbayError
-from plugbay.packages import sources, tree
-from plugbay.packages.catalog import Catalog, version_conflict
+from plugbay.packages import sources, tree, updates
+from plugbay.packages.catalog import Catalog
 from plugbay.packages.environments import Unbuilt
 from plugbay.packages.model import LIMIT_CAPS, Limits, Package
 from plugbay.packages.permissions import Permissions
 from plugbay.packages.shelf import Shelved
 from plugbay.packages.sources import Given, Source
 from plugbay.packages.tree import Tree
+from plugbay.packages.updates import History
 from plugbay.validation import SchemaError, Validator
 
 if TYPE_CHECKING:
@@ -69,7 +70,11 @@ class Installer:
                 package, copy = self._copy(source, files, staging, choices.development)
                 if files.signature and not choices.development:
                     package = _verified(package, files.signature)
-                return self._prepare(package, copy, choices, on_step)
+                package, history = updates.trace(package, self.catalog, self.publishers.trusts)
+                self.publishers.check(package)
+                package = _granted(_capped(_chosen(package, choices, history)), choices, history)
+                with self._prepared(package, copy, history.earlier, on_step) as package:
+                    return self._add(package, history.previous)
         except OSError as error:
             raise PackageError("install_failed", f"cannot install it: {error}") from error
         finally:
@@ -127,30 +132,17 @@ class Installer:
         _check_schemas(package)
         return package, copy.rename(copy.with_name(package.name))
 
-    def _prepare(self, package: Package, copy: Path, choices: Choices, on_step: OnStep) -> Package:
+    @contextlib.contextmanager
+    def _prepared(
+        self, package: Package, copy: Path, earlier: Package | None, on_step: OnStep
+    ) -> Iterator[Package]:
+        """Shelve its files, build its environments and load its tools. All are held meanwhile."""
         from plugbay.packages import locking, undeclared
 
-        shelf, earlier = self.catalog.shelf, self._earlier_install(package)
-        package = self._signed_as(package, earlier)
-        self._check_same_publisher(package)
-        self.publishers.check(package)
-        previous = earlier or self._updated_by(package)
-        package = replace(package, lineage=self._lineage(package, previous))
-        kin = [] if previous else self.catalog.installed(package.name)
-        if others := [other for other in kin if other.lineage == package.lineage]:
-            note = (
-                f"it takes the name, store and PLUGIN_DATA of {others[-1].ref}, from another source"
-            )
-            package = replace(package, notes=(note, *package.notes))
-        package = _capped(_chosen(_continuing(package, previous), choices, earlier))
-        package = _granted(package, choices, None if earlier else previous)
-        if previous and (dropped := [each for each in previous.added if each not in package.added]):
-            note = f"{previous.ref} was installed with {', '.join(dropped)}, and this one is not"
-            package = package if earlier else replace(package, notes=(note, *package.notes))
+        shelf, scratch = self.catalog.shelf, copy.parents[1]
         shelved = Shelved(shelf, replace(package, locks={"": ""}))
         with contextlib.ExitStack() as holds:
             holds.callback(shelved.release)
-            scratch = copy.parents[1]
             if not tree.is_intact(shelved.root, package.digest):
                 shelf.discard(shelved.files.path)
                 # Scripts copy templates with their modes, and then write to the copies.
@@ -170,12 +162,11 @@ class Installer:
             package = self.describe(package)
             _check_schemas(package)
             on_step("Reading its scripts")
-            package = replace(package, notes=(*undeclared.notes(shelf, package), *package.notes))
-            return self._add(package, previous)
+            yield package.noting(*undeclared.notes(shelf, package))
 
     def _add(self, package: Package, previous: Package | None) -> Package:
         with self.catalog.changing():  # All that was checked could have changed meanwhile.
-            self._check_same_publisher(package)
+            updates.check_same_publisher(package, updates.namesakes(package, self.catalog))
             if previous and (now := self.catalog.current(previous)):
                 package = replace(
                     package,
@@ -185,48 +176,6 @@ class Installer:
             self.catalog.add(package)
         return package
 
-    def _signed_as(self, package: Package, earlier: Package | None) -> Package:
-        """Anyone can sign the same content, and would then own its updates and their grants."""
-        if not earlier or (package.publisher and earlier.publisher):
-            return package
-        if package.publisher and not self.publishers.trusts(package.publisher):
-            note = "it was installed unsigned, so a signature by an untrusted key is ignored"
-            return replace(package, publisher="", notes=(note, *package.notes))
-        return replace(package, publisher=package.publisher or earlier.publisher)
-
-    def _check_same_publisher(self, package: Package) -> None:
-        for other in [] if package.development else self.catalog.installed(package.name):
-            if other.publisher and other.publisher != package.publisher:
-                signer = f"by {package.publisher}" if package.publisher else "by nobody"
-                message = f"{other.ref} is signed by {other.publisher}, and this one {signer}"
-                hint = f"If its publisher really changed, first run `plugbay remove {other.name}`."
-                raise PackageError("publisher_changed", message, hint)
-
-    def _lineage(self, package: Package, previous: Package | None) -> str:
-        """Versions share a store. With no version, only updates from the same source do."""
-        if previous:
-            return previous.lineage
-        mark = hashlib.sha256(package.source.encode()).hexdigest()[:12]
-        if package.development or not package.version:
-            return f"{package.name}{'@' if package.development else '+'}{mark}"
-        versions = [each for each in self.catalog.installed(package.name) if each.version]
-        return versions[-1].lineage if versions else package.name
-
-    def _updated_by(self, package: Package) -> Package | None:
-        """The last version, if this one comes from the same publisher or the same place."""
-        for other in reversed([] if package.development else self.catalog.installed(package.name)):
-            if other.publisher or package.source in (other.source, *other.other_sources):
-                return other
-        return None
-
-    def _earlier_install(self, package: Package) -> Package | None:
-        for other in [] if package.development else self.catalog.installed(package.name):
-            if other.digest == package.digest:
-                return other
-            if package.version is not None and other.version == package.version:
-                raise version_conflict(package)
-        return None
-
 
 def _verified(package: Package, signature: str) -> Package:
     from plugbay.packages import signatures
@@ -235,23 +184,20 @@ def _verified(package: Package, signature: str) -> Package:
         return replace(package, publisher=signatures.verify(package, file.read(4096)))
 
 
-def _continuing(package: Package, previous: Package | None) -> Package:
-    """Its secrets go by its first source."""
-    if previous is None:
-        return package
-    first, *others = dict.fromkeys((previous.source, *previous.other_sources, package.source))
-    return replace(package, source=first, other_sources=tuple(others))
-
-
 def _library(requirement: str) -> str:
     return re.sub(r"[-_.]+", "-", re.split(r"[\s<>=!~\[;]", requirement.strip())[0]).lower()
 
 
-def _chosen(package: Package, choices: Choices, earlier: Package | None) -> Package:
-    kept = earlier or package
+def _chosen(package: Package, choices: Choices, history: History) -> Package:
+    kept, previous = history.earlier or package, history.previous
+    added = tuple({_library(each): each for each in kept.added + choices.requirements}.values())
+    dropped = [each for each in previous.added if each not in added] if previous else []
+    if previous and dropped and not history.earlier:
+        note = f"{previous.ref} was installed with {', '.join(dropped)}, and this one is not"
+        package = package.noting(note)
     return replace(
         package,
-        added=tuple({_library(each): each for each in kept.added + choices.requirements}.values()),
+        added=added,
         permissions=kept.permissions | choices.allow,
         granted=kept.granted,
         unattended=kept.unattended,
@@ -259,8 +205,9 @@ def _chosen(package: Package, choices: Choices, earlier: Package | None) -> Pack
     )
 
 
-def _granted(package: Package, choices: Choices, previous: Package | None) -> Package:
+def _granted(package: Package, choices: Choices, history: History) -> Package:
     """Nobody is asked again for what the version that this one updates was granted."""
+    previous = None if history.earlier else history.previous
     asked = package.permissions
     if choices.development:
         return replace(package, granted=Permissions(store=asked.store))

@@ -157,6 +157,10 @@ class Package:
         reaches_out = self.granted.network or self.granted.secrets
         return "high" if reaches_out and not self.unattended else tool.risk
 
+    def noting(self, *notes: str) -> "Package":
+        """These come first, as they matter more than its departures from a format."""
+        return replace(self, notes=(*notes, *self.notes))
+
     def granting(self, granted: Permissions, unattended: bool | None) -> "Package":
         """What was allowed unattended says nothing about a wider reach."""
         more = granted - self.granted
