@@ -23,9 +23,8 @@ def write_case(receipt: Receipt, root: Path, name: str | None) -> Path:
     file, beside = root / FOLDER / f"{name}.json", root / FOLDER / DATA / name
     if file.exists() or beside.exists():
         raise PlugbayError("not_saved", f"there is already a case {name}", "Give another --name.")
-    if not (
-        package := load_providers((), discover=True).hook.plugbay_read_package(root=root.resolve())
-    ):
+    read = load_providers((), discover=True).hook.plugbay_read_package
+    if not (package := read(root=root.resolve())):
         hint = "Name the package's folder with --into."
         raise PlugbayError("invalid_package", f"{root} holds no package", hint)
     case = _call(receipt, package)

@@ -102,7 +102,7 @@ def _own_settings(arguments: tuple[str, ...]) -> list[str]:
 @click.option("--junit", type=click.File("wb", lazy=False), help="Also write JUnit XML here.")
 @json_option
 def conform(
-    package: Path, hosts: tuple[str, ...], junit: Any, as_json: bool, **options: int
+    package: Path, hosts: tuple[str, ...], junit: Any, as_json: bool, seed: int, examples: int
 ) -> None:
     """Run a folder or archive on two hosts and compare. Exit 1 on a difference or a broken rule."""
     from plugbay import conformance
@@ -111,8 +111,8 @@ def conform(
         report = conformance.conform(
             package,
             hosts,
-            seed=options["seed"],
-            examples=options["examples"],
+            seed=seed,
+            examples=examples,
             on_result=lambda result: activity.update(f"{result.group}: {result.name}"),
         )
     if junit:

@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -22,22 +21,21 @@ from plugbay.cli.shared import (
     open_existing_host,
     open_host,
     out_options,
+    together,
     track_option,
 )
 from plugbay.journal.journal import Summary
 
-_Command = Callable[..., None]
-
-
-def _scope_options(command: _Command) -> _Command:
-    command = click.option("--all-accounts", is_flag=True, help="Not only one account's.")(command)
-    return click.option("--track", type=TRACK, help="[default: both]")(account_option(command))
-
-
-def _filter_options(command: _Command) -> _Command:
-    statuses = click.Choice([*(status.value for status in Status), "pruned"])
-    command = click.option("--status", type=statuses)(command)
-    return _scope_options(click.option("--package", help="Only calls to this package.")(command))
+_scope_options = together(
+    click.option("--track", type=TRACK, help="[default: both]"),
+    account_option,
+    click.option("--all-accounts", is_flag=True, help="Not only one account's."),
+)
+_filter_options = together(
+    _scope_options,
+    click.option("--package", help="Only calls to this package."),
+    click.option("--status", type=click.Choice([*(status.value for status in Status), "pruned"])),
+)
 
 
 def _filters(all_accounts: bool, **filters: Any) -> dict[str, Any]:
@@ -162,12 +160,16 @@ def export(folder: Path | None, **filters: Any) -> None:
     for line, receipt in enumerate(open_existing_host().journal.export(**_filters(**filters)), 1):
         output.json_line(_with_inputs(receipt))
         if folder:
-            for side, documents in (("in", receipt.request.documents), ("out", receipt.documents)):
-                for number, document in enumerate(documents, 1):
-                    try:
-                        document.save(folder / str(line) / f"{side}-{number}")
-                    except OSError as error:
-                        raise PlugbayError("not_saved", str(error), "Name a new folder.") from None
+            _export_documents(receipt, folder / str(line))
+
+
+def _export_documents(receipt: Receipt, folder: Path) -> None:
+    try:
+        for side, documents in (("in", receipt.request.documents), ("out", receipt.documents)):
+            for number, document in enumerate(documents, 1):
+                document.save(folder / f"{side}-{number}")
+    except OSError as error:
+        raise PlugbayError("not_saved", str(error), "Name a new folder.") from None
 
 
 @journal.command()

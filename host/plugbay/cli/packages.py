@@ -42,35 +42,38 @@ def install(
 
     PATH is a folder, a zip or tar archive, or a git URL. NAME@VERSION adds to an installed package.
     """
-    choices: dict[str, Any] = {
-        "requirements": requirements,
-        "allow": Permissions.of(*allow),
-        "unattended": unattended,
-    }
-    raised = dict(map(_limit, limits))
+    allowed, raised = Permissions.of(*allow), dict(map(_limit, limits))
     host = open_host()
-
-    def ask(package: Package) -> bool:
-        wanted = ", ".join((package.permissions - package.granted).names())
-        asks = f"{package.ref} asks for: {wanted}"
-        if yes is False:
-            return False
-        if not can_ask():
-            raise PackageError("grant_needed", asks, "Pass --yes to grant it, or --no-grants.")
-        activity.stop()
-        output.say(f"{package.ref} is {_signed(host, package)}.", err=True)
-        for note in (note for note in package.notes if "another source" in note):
-            output.say(f"Note: {note}", err=True, fg="yellow")
-        granted = click.confirm(f"{output.visible(asks, keep='')}. Grant it?", err=True)
-        activity.start()
-        return granted
-
     with Activity("Installing") as activity:
-        grant = yes or ask
-        package = host.install(path, grant=grant, limits=raised, on_step=activity.update, **choices)
+        package = host.install(
+            path,
+            grant=yes or (lambda asking: yes is None and _is_granted(host, asking, activity)),
+            requirements=requirements,
+            allow=allowed,
+            limits=raised,
+            unattended=unattended,
+            on_step=activity.update,
+        )
     if as_json:
         output.json_line(_to_json(package))
-        return
+    else:
+        _show_installed(host, package)
+
+
+def _is_granted(host: Host, package: Package, activity: Activity) -> bool:
+    asks = f"{package.ref} asks for: {', '.join((package.permissions - package.granted).names())}"
+    if not can_ask():
+        raise PackageError("grant_needed", asks, "Pass --yes to grant it, or --no-grants.")
+    activity.stop()
+    output.say(f"{package.ref} is {_signed(host, package)}.", err=True)
+    for note in (note for note in package.notes if "another source" in note):
+        output.say(f"Note: {note}", err=True, fg="yellow")
+    granted = click.confirm(f"{output.visible(asks, keep='')}. Grant it?", err=True)
+    activity.start()
+    return granted
+
+
+def _show_installed(host: Host, package: Package) -> None:
     output.say(
         f"Installed {package.ref}" + (f" ({package.digest[:12]})" if package.version else "")
     )
@@ -91,12 +94,8 @@ def install(
 def _signed(host: Host, package: Package) -> str:
     if not package.publisher:
         return "not signed"
-    name = host.publishers.list().get(package.publisher)
-    return (
-        f"signed by {name}"
-        if name
-        else f"signed by a key that you do not know, {package.publisher}"
-    )
+    unknown = f"a key that you do not know, {package.publisher}"
+    return f"signed by {host.publishers.list().get(package.publisher, unknown)}"
 
 
 def _limit(text: str) -> tuple[str, float]:

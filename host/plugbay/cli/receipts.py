@@ -27,11 +27,8 @@ def conclude(receipt: Receipt, out: Path | None, overwrite: bool, as_json: bool)
         output.json_line(receipt.to_json())
     else:
         show(receipt, out)
-    sys.exit(
-        Exit.FAILED
-        if receipt.exit_code
-        else Exit.__members__.get(receipt.status.name, Exit.PENDING)
-    )
+    by_status = Exit.__members__.get(receipt.status.name, Exit.PENDING)
+    sys.exit(Exit.FAILED if receipt.exit_code else by_status)
 
 
 def show(receipt: Receipt, out: Path | None) -> None:
@@ -55,16 +52,17 @@ def show(receipt: Receipt, out: Path | None) -> None:
     for name, steps in (("done", receipt.done), ("not done", receipt.undone)):
         if steps:
             output.say(f"{name}: {', '.join(steps)}", err=True)
-    ran = f" in {receipt.duration_ms:.1f} ms" if receipt.duration_ms else ""
-    how = " (replayed)" if receipt.replayed else ran
-    how += f", with exit code {receipt.exit_code}" if receipt.exit_code else ""
-    is_answer = receipt.error and receipt.error.code in _OF_AN_ANSWER
-    state = (
-        "the answer is refused, and it is still pending" if is_answer else f"{receipt.status}{how}"
-    )
-    output.say(f"call {receipt.id}: {state}", err=True, dim=True)
+    output.say(f"call {receipt.id}: {_state(receipt)}", err=True, dim=True)
     if receipt.error:
         output.say(str(receipt.error), err=True, fg="red")
+
+
+def _state(receipt: Receipt) -> str:
+    if receipt.error and receipt.error.code in _OF_AN_ANSWER:
+        return "the answer is refused, and it is still pending"
+    ran = f" in {receipt.duration_ms:.1f} ms" if receipt.duration_ms else ""
+    exited = f", with exit code {receipt.exit_code}" if receipt.exit_code else ""
+    return f"{receipt.status}{' (replayed)' if receipt.replayed else ran}{exited}"
 
 
 def show_records(records: list[dict[str, Any]], *, err: bool = True) -> None:

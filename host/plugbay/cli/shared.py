@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 from plugbay import HomeError, Host
+from plugbay.home.home import TRACKS
 from plugbay.home.location import locate
 from plugbay_abi.limits import VALUE_BYTES
 
@@ -29,7 +30,7 @@ class Exit(enum.IntEnum):
     INTERRUPTED = 130
 
 
-TRACK = click.Choice(["local", "cloud"])
+TRACK = click.Choice(TRACKS)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON for programs.")
 account_option = click.option("--account", default="default", help="The person or tenant.")

@@ -139,10 +139,8 @@ class Generator:
     def _spoilt(self, value: Any, is_top: bool = False) -> Any:
         pick = self._random.choice
         if isinstance(value, dict | list) and value and self._random.random() < 0.8:
-            key, copy = (
-                pick(list(value) if isinstance(value, dict) else range(len(value))),
-                value.copy(),
-            )
+            key = pick(list(value) if isinstance(value, dict) else range(len(value)))
+            copy = value.copy()
             if self._random.random() < 0.2:
                 del copy[key]
             else:
@@ -150,12 +148,9 @@ class Generator:
             return copy
         if is_top:
             return value | {"unexpected": 1}
-        lookalikes = list(_lookalikes(value))
-        return pick(
-            lookalikes
-            if self._random.random() < 0.6
-            else [None, [value], {}, "", -(10**9), 10**9, 0.5]
-        )
+        if self._random.random() < 0.6:
+            return pick(list(_lookalikes(value)))
+        return pick([None, [value], {}, "", -(10**9), 10**9, 0.5])
 
 
 def _lookalikes(value: Any) -> Iterator[Any]:

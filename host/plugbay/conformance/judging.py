@@ -66,25 +66,26 @@ class Judge:
         firsts = list(map(_outcomes, plays))
         if not (found := list(differences(*firsts))):
             return "passed", _crash(plays[0][0]) if trial.seed else []
-        varying = self._varying[trial.group if trial.seed else f"cases/{trial.name}"]
-        unsteady: set[str] = set()
+        if real := self._unexcused(trial, firsts, found):
+            return "failed", self._described(real)
+        fields = ", ".join(sorted(set(map(_varied, found)))[:5])
+        why = f"it is not deterministic: {fields} changes between runs on the first host"
+        return "varies", [why]
+
+    def _unexcused(
+        self, trial: Trial, firsts: list[Any], found: list[Difference]
+    ) -> list[Difference]:
+        """Play it again until the first host has varied in each of these fields, or give up."""
+        on_first = self._varying[trial.group if trial.seed else f"cases/{trial.name}"]
+        on_second: set[str] = set()
         for rerun in range(_RERUNS_IF_ONE_VARIES + 1):
-            real = [each for each in found if not _is_excused(each, varying)]
-            if not real or rerun == (_RERUNS_IF_ONE_VARIES if unsteady else _RERUNS):
+            real = [each for each in found if not _is_excused(each, on_first)]
+            if not real or rerun == (_RERUNS_IF_ONE_VARIES if on_second else _RERUNS):
                 break
-            for seen, first, again in zip(
-                (varying, unsteady),
-                firsts,
-                self._play(trial, self._another(rerun % _RERUNS)),
-                strict=True,
-            ):
-                seen.update(map(_varied, differences(first, _outcomes(again))))
-        if not real:
-            fields = ", ".join(sorted(set(map(_varied, found)))[:5])
-            return "varies", [
-                f"it is not deterministic: {fields} changes between runs on the first host"
-            ]
-        return "failed", self._described(real)
+            plays = self._play(trial, self._another(rerun % _RERUNS))
+            for varying, first, again in zip((on_first, on_second), firsts, plays, strict=True):
+                varying.update(map(_varied, differences(first, _outcomes(again))))
+        return real
 
     def _described(self, found: list[Difference]) -> list[str]:
         first, second = (f"{name} has" for name in self._names)

@@ -27,36 +27,18 @@ def problem(rule: Callable[[Stage], None], stage: Stage) -> str | None:
 
 
 def _no_coercion(stage: Stage) -> None:
-    for wrong in (
-        {"n": "1"},
-        {"n": True},
-        {"n": 1.5},
-        {"flag": "true"},
-        {"flag": 1},
-        {"text": 7},
-        {"more": 1},
-    ):
-        _ends(
-            f"the arguments {wrong}",
-            stage.call("echo", arguments=wrong),
-            "failed",
-            "invalid_arguments",
-        )
+    mistyped = {"n": "1"}, {"n": True}, {"n": 1.5}, {"flag": "true"}, {"flag": 1}, {"text": 7}
+    for wrong in (*mistyped, {"more": 1}):
+        receipt = stage.call("echo", arguments=wrong)
+        _ends(f"the arguments {wrong}", receipt, "failed", "invalid_arguments")
     for text in ('{"n": 1, "n": 2}', '{"n": NaN}'):
         _ends(f"the text {text}", stage.call("echo", arguments=text), "failed", "invalid_arguments")
-    _ends(
-        'the record {"n": "1"}',
-        stage.call("echo", records=[{"n": "1"}]),
-        "failed",
-        "invalid_records",
-    )
+    receipt = stage.call("echo", records=[{"n": "1"}])
+    _ends('the record {"n": "1"}', receipt, "failed", "invalid_records")
     _ends("a result of the wrong type", stage.call("misfit"), "failed", "invalid_result")
     exact = {"text": "007", "flag": False}
-    _same(
-        "what the tool got, with no default filled in",
-        exact,
-        stage.call("echo", arguments=exact)["value"],
-    )
+    received = stage.call("echo", arguments=exact)["value"]
+    _same("what the tool got, with no default filled in", exact, received)
 
 
 def _replay(stage: Stage) -> None:

@@ -26,14 +26,14 @@ _OUT_OF_RANGE = Broken(
 )
 
 
-class Package:
+class Parts:
     """The parts that the sheets of a workbook share."""
 
     def __init__(self, archive: ZipFile) -> None:
         self.archive = archive
         links = self._tree("xl/_rels/workbook.xml.rels")
         targets = {link.get("Id"): link.attrib["Target"] for link in links}
-        self.parts = {
+        self.sheets = {
             sheet.get("name"): posixpath.join("/xl", targets[link]).lstrip("/")
             for sheet in self._tree("xl/workbook.xml").iterfind("{*}sheets/{*}sheet")
             for attribute, link in sheet.items()
@@ -80,11 +80,11 @@ def _simplified(code: str) -> str:
 class Survey:
     """One pass over a sheet. Rows and columns count from zero."""
 
-    def __init__(self, package: Package, sheet: str) -> None:
+    def __init__(self, shared: Parts, sheet: str) -> None:
         self.cells = self.last_row = self.last_column = self.shared_chars = 0
         self.broken: dict[tuple[int, int], Broken] = {}
         self.formats: dict[tuple[int, int], str] = {}
-        self._package = package
+        self._shared = shared
         self._row = self._column = -1
         self._cell: dict[str, str] = {}
         self._has_formula = self._has_value = False
@@ -93,7 +93,7 @@ class Survey:
         parser.StartElementHandler = self._start
         parser.EndElementHandler = self._end
         parser.CharacterDataHandler = self._text.append
-        with package.archive.open(package.parts[sheet]) as stream:
+        with shared.archive.open(shared.sheets[sheet]) as stream:
             while chunk := stream.read(1 << 16):
                 parser.Parse(chunk)
         parser.Parse(b"", True)
@@ -136,8 +136,8 @@ class Survey:
             if self._has_formula and not (kind == "str" and self._has_value):
                 self.broken[self._row, self._column] = _NO_RESULT
         elif kind == "s":
-            self.shared_chars += self._package.string_sizes[int(value)]
-        elif kind == "n" and (code := self._package.formats.get(self._cell.get("s", "0"))):
+            self.shared_chars += self._shared.string_sizes[int(value)]
+        elif kind == "n" and (code := self._shared.formats.get(self._cell.get("s", "0"))):
             self._note_format(code, value)
 
     def _note_format(self, code: str, value: str) -> None:

@@ -24,7 +24,7 @@ from plugbay.records._file import column_name, quote
 from plugbay.records._grid import Broken, Cell, Flag, Formatted, Grid, is_filled
 from plugbay.records._header import find_header
 from plugbay.records._schema import Columns
-from plugbay.records._survey import Package, Survey
+from plugbay.records._survey import Parts, Survey
 
 # zipfile raises RuntimeError for a password and for an unknown compression method.
 _ZIP_DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, RuntimeError)
@@ -42,7 +42,7 @@ def read_workbook(data: bytes, sheet: str | None, columns: Columns) -> Grid:
                 raise BadZipFile("it is compressed with a method other than deflate")
             unpacked = sum(part.file_size for part in archive.infolist())
             _bounds.check_bytes(unpacked, "the unpacked workbook")
-            grids = _grids(data, Package(archive), sheet)
+            grids = _grids(data, Parts(archive), sheet)
     except (*_ZIP_DAMAGE, *_PART_DAMAGE) as error:
         raise RecordsError(
             "bad_workbook",
@@ -52,14 +52,14 @@ def read_workbook(data: bytes, sheet: str | None, columns: Columns) -> Grid:
     return _choose([grid for grid in grids if grid.rows], columns)
 
 
-def _grids(data: bytes, package: Package, wanted: str | None) -> list[Grid]:
+def _grids(data: bytes, shared: Parts, wanted: str | None) -> list[Grid]:
     with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
         sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
         if wanted is None:
             names = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
         else:
             names = [_named(wanted, [each.name for each in sheets])]
-        surveys = {name: Survey(package, name) for name in names}
+        surveys = {name: Survey(shared, name) for name in names}
         _check_sizes(surveys)
         return [
             _grid(book.get_sheet_by_name(name, load_merged_cells=True), survey, len(sheets) > 1)
