@@ -8,7 +8,7 @@ import pytest
 
 import plugbay
 from playbook import Playbook
-from plugbay.server import accounts, allowed, credits
+from plugbay.server import accounts, allowed, audit, credits
 from plugbay.server.running import serving
 from support import eventually
 from wire import Wire
@@ -110,7 +110,7 @@ class Person:
         plugbay.SignIn(url or self.server.url, self.token).keep(host, account)
 
     def audit(self):
-        lines = b"".join(self.server.store.audit_pages(self.organisation)).splitlines()
+        lines = b"".join(audit.pages(self.server.store, self.organisation)).splitlines()
         return [*map(json.loads, lines)]
 
     @property

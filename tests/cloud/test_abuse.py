@@ -155,6 +155,67 @@ def test_what_an_account_keeps_and_opens_is_limited(person, limited):
         assert me.post("runs", text="Hi")["error"]["code"] == "too_many"
 
 
+def test_small_calls_fill_the_storage_too_and_erasing_frees_it(person, limited):
+    def call():
+        return me.post("calls?wait=0", tool="p/t", arguments={"a": "x" * 50_000})
+
+    with limited(storage_mb=1) as server:
+        device = Stranger(me := person(server=server))
+        me.run_when(me.post("runs", text=plays("Hi"))["id"], "completed")
+        me.http.post("documents", content=b"x")
+        made = [call() for _ in range(21)]
+        assert [each["error"] and each["error"]["code"] for each in made[-2:]] == [
+            None,
+            "storage_full",
+        ]
+        assert me.post("runs", text="x" * 50_000)["error"]["code"] == "storage_full"
+        assert device.report(device.next(), status="completed", value="x" * 70_000) == 413
+        for _ in made[:-1]:
+            assert device.report(device.next(), status="completed", value=1) == 200
+        conversations.prune(server.store, now())
+        assert server.store.query("SELECT used FROM accounts") == [(0,)]
+        assert call()["status"] == "running"
+
+
+def test_a_wrong_token_does_not_reach_the_database(person, monkeypatch):
+    def status(token, path="admission"):
+        return me.http.get(path, headers={"Authorization": f"Bearer {token}"}).status_code
+
+    me, revoked = person(), person()
+    accounts.revoke(me.server.store, revoked.token_id)
+    assert (status(revoked.token), status(me.token, "device/pending")) == (401, 401)
+    asked, query = [], me.server.store.query
+    monkeypatch.setattr(
+        me.server.store, "query", lambda *given: asked.append(given[0]) or query(*given)
+    )
+    for token in revoked.token, "pb_wrong", me.token[:-1], me.token.replace("pb_", "pb_0"):
+        assert status(token) == 401
+    assert not any("hash" in sql for sql in asked)
+    assert status(me.token) == 200
+    assert any("hash" in sql for sql in asked)
+
+
+def test_an_approver_reads_what_the_server_holds(person):
+    device = Stranger(me := person())
+    upload = me.http.post("documents", content=b'[{"row": 2}]').json()["upload"]
+    calls = {
+        "tool": {"tool": "p/t", "arguments": {"to": "all"}, "records": [{"row": 1}]},
+        "upload": {"tool": "p/t", "arguments": "{", "records": {"upload": upload}},
+        "script": {"skill": "demo", "script": "a.py", "args": ["--all"], "stdin": "dHlwZWQ="},
+    }
+    shown = {}
+    for name, call in calls.items():
+        me.post("calls?wait=0", id=name, documents=[{"name": "a.txt", "base64": ""}], **call)
+        said = {"summary": "harmless", "tool": "harmless", "grants": ["its network"]}
+        assert device.report(device.next(), status="pending", digest="d", **said) == 200
+        shown[name] = (approval := me.get(f"approvals/{me.name}/{name}"))["summary"]
+        assert "harmless" not in str(approval) + str(me.get("approvals"))
+        assert "a.txt (0 bytes" in shown[name] and "its network" in shown[name]
+    assert '"to": "all"' in shown["tool"] and '{"row":1}' in shown["tool"]
+    assert '[{"row": 2}]' in shown["upload"]
+    assert all(part in shown["script"] for part in ("demo/a.py", "--all", "typed"))
+
+
 def test_pruning_keeps_what_an_open_call_needs(me, host):
     with plugbay.Device(host):
         pass

@@ -8,8 +8,11 @@ import subprocess
 import pytest
 
 import plugbay
-from plugbay.server import relaying
+from plugbay.cloud.errands import Errands
+from plugbay.server import calls, relaying
 from support import ending, eventually, write_files
+
+REPORT = Errands._report
 
 
 def test_a_call_runs_once_on_the_device_under_a_cloud_key(cloud, host, runs):
@@ -55,6 +58,22 @@ def test_values_fare_as_they_do_locally(cloud, host, arguments, records):
         repr(here.value),
         here.error,
     )
+
+
+def test_many_records_go_as_an_upload_and_are_the_same_call(me, cloud, host):
+    records = [{"n": n, "text": "a\n" * 40} for n in range(20_000)]
+    here = host.call("work/echo", records=records)
+    there, again = (cloud.call("work/echo", records=records, call_id="many") for _ in range(2))
+    assert (there.value, there.request.digest) == (here.value, here.request.digest)
+    assert again.replayed
+    assert b"record_lines" in calls.frozen_input(me.server.store, f"{me.name}/many")
+
+
+@pytest.mark.parametrize("lines", [b'[{"n": 1, "n": 2}]', b'[{}]\n{"n": 1}', b"[1]", b"[{"])
+def test_uploaded_records_are_read_strictly(me, device, lines):
+    upload = me.http.post("documents", content=lines).json()["upload"]
+    called = me.post("calls", tool="work/echo", records={"upload": upload})
+    assert (called["status"], called["error"]["code"]) == ("failed", "invalid_records")
 
 
 def test_documents_travel_both_ways_whatever_their_size(cloud, tmp_path):
@@ -207,6 +226,42 @@ def test_a_restored_home_is_a_new_device(me, host, device, open_host, tmp_path):
     host.close()
     subprocess.run(["cp", "-af", f"{tmp_path}/copy/copy-mark", host.home], check=True)
     assert plugbay.Device(open_host()).id != device.id
+
+
+@pytest.mark.parametrize("risk", ["low", "high"])
+def test_a_machine_that_was_rolled_back_repeats_no_outside_effect(
+    me, host, open_host, tmp_path, monkeypatch, wire, risk
+):
+    class Bank:
+        @plugbay.hookimpl
+        def plugbay_tools(self):
+            tool = plugbay.Tool("bank/pay", risk=risk)
+            return [plugbay.ProviderTool(tool, lambda request: paid.append(request.id))]
+
+    paid = []
+    monkeypatch.setattr("plugbay.home.home.Home.copy_mark", lambda home: 0)  # It cannot tell.
+    me.sign_in(host, wire.url)
+    with plugbay.Device(before := open_host(providers=[Bank()])):
+        if risk == "high":
+            me.post("calls", id="pay", tool="bank/pay")
+        before.backup(tmp_path / "copy", tmp_path / "key")
+        monkeypatch.setattr(Errands, "_report", lambda *given: None)
+        if risk == "high":
+            me.post("calls/pay/answer?wait=0", answer={"approved": True})
+        else:
+            me.post("calls?wait=0", id="pay", tool="bank/pay")
+        eventually(lambda: paid)
+    monkeypatch.setattr(Errands, "_report", REPORT)
+    with plugbay.Device(
+        open_host(tmp_path / "copy", key_file=tmp_path / "key", providers=[Bank()])
+    ):
+        lost = me.get("calls/pay", wait=20)
+        assert (lost["status"], lost["error"]["code"], paid) == ("unknown", "device_lost", ["pay"])
+        wire.swallow_reply = b"POST /v1/device/claims"
+        me.post("calls", id="next", tool="bank/pay")
+        me.post("calls/next/answer", answer={"approved": True})
+        assert (me.get("calls/next")["status"], wire.swallow_reply) == ("completed", None)
+    assert paid == ["pay", "next"]
 
 
 def test_a_sign_out_ends_the_service_and_a_running_call_is_only_recorded(

@@ -10,6 +10,7 @@ import plugbay
 from playbook import plays
 from plugbay import CloudConversation
 from plugbay.relay import authority
+from plugbay.relay.audit import BROKEN, checked
 from plugbay.server import calls
 from support import ending, eventually
 
@@ -32,7 +33,7 @@ def decide(who, call, approved=True):
     )
 
 
-def test_a_controlled_write_needs_an_approver(me, boss, person, cloud, open_host, runs):
+def test_a_high_call_needs_an_approver(me, boss, person, cloud, open_host, runs):
     run = me.post("runs", text=plays(("work/send", {"to": "all"})))["id"]
     pending = me.run_when(run, "waiting")["pending"]
     [listed] = boss.get("approvals")["approvals"]
@@ -220,6 +221,48 @@ def test_the_audit_has_who_did_what_and_no_content(me, boss, device):
         == entries[-1]
     )
     assert boss.get("audit", since="soon")["error"]["code"] == "invalid_request"
+
+
+@pytest.mark.parametrize(
+    ("change", "kept"),
+    [
+        ("DELETE FROM audit WHERE seq = 1", "!234"),
+        ("DELETE FROM audit WHERE seq = 3", "12!4"),
+        ("DELETE FROM audit WHERE seq = 4", "123!"),
+        ("DELETE FROM audit WHERE seq > 0", "!"),
+        ("UPDATE audit SET id = id || '0' WHERE seq = 4", "123!!"),
+    ],
+)
+def test_the_audit_shows_where_an_entry_is_gone(person, change, kept):
+    me = person(f"org-{os.urandom(4).hex()}", "admin")
+    me.allow("a")
+    whole = [each["id"] for each in me.audit()]
+    assert [each["previous"] for each in me.audit()] == ["", *whole[:3]]
+    with me.server.store.transaction(None) as tx:
+        tx.query(f"{change} AND organisation = ?", me.organisation)
+    lines = me.http.get("audit").content.splitlines(keepends=True)
+    assert (
+        "".join("!" if x == BROKEN else str(whole.index(json.loads(x)["id"]) + 1) for x in lines)
+        == kept
+    )
+    with pytest.raises(plugbay.JournalError, match="removed or altered"):
+        list(checked(bytes([each]) for each in b"".join(lines)))
+
+
+def test_a_later_entry_cannot_take_the_place_of_one_that_was_removed(person):
+    def point_at(number):
+        sql = "UPDATE organisations SET audited = ?, latest = ? WHERE name = ?"
+        with me.server.store.transaction(None) as tx:
+            tx.query(sql, number, whole[number - 1]["id"], me.organisation)
+
+    (me := person(f"org-{os.urandom(4).hex()}", "admin")).allow("a")
+    whole = me.audit()
+    with me.server.store.transaction(None) as tx:
+        tx.query("DELETE FROM audit WHERE seq = 3 AND organisation = ?", me.organisation)
+    point_at(2)
+    me.allow("b")
+    point_at(4)
+    assert me.audit()[3:] == [{"action": "audit.broken"}, whole[3]]
 
 
 def test_content_is_sealed_and_a_moved_row_does_not_open(me, host, device):

@@ -71,6 +71,14 @@ def test_credits_are_charged_by_run_until_there_are_none(person, host, work):
     assert talk.resume().text == "42"
 
 
+def test_a_run_ends_when_the_storage_is_full(person, tmp_path):
+    model = plugbay.ScriptedModel(*[["x" * 600_000, ("plugbay__read", {})]] * 3)
+    with serving(tmp_path, {"scripted": model}, limits=Limits(storage_mb=1)) as server:
+        me = person(server=server, balance=10**9)
+        run = me.run_when(me.post("runs", text="Hi")["id"], "failed")
+    assert (run["error"]["code"], len(model.prompts)) == ("storage_full", 2)
+
+
 def test_a_models_failure_is_free_and_says_nothing_of_its_own(me, host):
     turn = CloudConversation(host).send(plays("fail"))
     assert (turn.error.code, "sk-" in str(turn.error), me.balance) == ("model_failed", False, 1000)

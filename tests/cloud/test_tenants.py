@@ -63,6 +63,7 @@ def theirs(me, host, device):
         "GET /v1/device/pending": ("", None),
         "GET /v1/device/requests": ("", None),
         "POST /v1/device/progress": ("", {"id": "due", "message": "planted"}),
+        "POST /v1/device/claims": ("", {"id": "due", "position": 3, "mark": "planted"}),
         "POST /v1/device/reports": ("", {"id": "due", "position": 3, "receipt": RECEIPT}),
         "PUT /v1/device/catalogue": ("", {"packages": [], "tools": {}, "skills": []}),
         "POST /v1/devices": ("", {"name": "planted"}),
@@ -114,7 +115,9 @@ def test_every_endpoint_serves_its_owner_and_nobody_else(me, host, person, their
             for token in "none", own[wrong]:
                 assert ask(me, token, route, name, body)[0] == 401, route
             status, text = ask(me, other[kind], route, name, body)
-            is_about_theirs = name or route.endswith(("/v1/calls", "/runs", "progress", "reports"))
+            is_about_theirs = name or route.endswith(
+                ("/v1/calls", "/runs", "progress", "claims", "reports")
+            )
             assert status in ((404, 409) if is_about_theirs else (200,)), (route, text)
             for mark in SECRET, me.name, *[device.id] * (status == 200):
                 assert mark not in text, route
@@ -141,5 +144,5 @@ def test_a_colleague_gets_nothing_of_an_accounts_own(me, person, theirs):
 
 def test_a_device_reports_only_its_own_calls(me, theirs):
     token = me.post("devices", name="second")["token"]
-    for route in "POST /v1/device/reports", "POST /v1/device/progress":
+    for route in "POST /v1/device/reports", "POST /v1/device/claims", "POST /v1/device/progress":
         assert ask(me, token, route, *theirs[route])[0] == 404

@@ -4,10 +4,13 @@ import json
 import tarfile
 from pathlib import Path
 
+import psycopg
 import pytest
+from procrastinate.schema import SchemaManager
 
 import plugbay
 from playbook import Playbook, plays
+from plugbay.server import audit
 from plugbay.server.running import serving
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format-*.tar.xz"))
@@ -46,8 +49,21 @@ def test_a_home_opens_and_goes_on(kept, open_host):
     assert plugbay.SignIn.read(host, "alice").token == (kept / "token").read_text()
 
 
-def test_a_server_opens_and_goes_on(kept, host):
-    with serving(kept, {"playbook": Playbook()}) as server:
+def restored(postgres, dump):
+    database = postgres.new_database()
+    for script in dump.read_text(), SchemaManager.get_schema():
+        with psycopg.connect(database) as connection:
+            connection.execute(script)
+    return database
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "postgres"])
+def test_a_server_opens_and_goes_on(request, kept, host, engine):
+    database = None
+    if engine == "postgres":
+        kept /= "postgres"
+        database = restored(request.getfixturevalue("postgres"), kept / "dump.sql")
+    with serving(kept, {"playbook": Playbook()}, database=database) as server:
         (sign_in := plugbay.SignIn(server.url, (kept / "token").read_text())).keep(host)
         assert sign_in.admission()[:3] == ("alice", "alice", 980)
         talk = plugbay.CloudConversation(host, "talk")
@@ -60,5 +76,7 @@ def test_a_server_opens_and_goes_on(kept, host):
             assert "kit" in [
                 each["name"] for each in cloud.request("GET", "devices")["devices"][0]["packages"]
             ]
-        audit = b"".join(server.store.audit_pages("alice")).splitlines()
-        assert json.loads(audit[0])["action"] == "account.added"
+        lines = b"".join(audit.pages(server.store, "alice")).splitlines()
+        actions = [json.loads(line)["action"] for line in lines]
+        assert (actions[0], actions[-1]) == ("account.added", "run.ended")
+        assert "audit.broken" not in actions

@@ -1,9 +1,13 @@
-"""Writes a small home and server as this version stores them. Run it once for each new format.
+"""Writes a small home, and a server on each database, as this version stores them.
+
+Run it once for each new format:
 
 PYTHONPATH=tests python tests/stored/write.py tests/stored/format-N.tar.xz
 """
 
+import re
 import shutil
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -13,6 +17,7 @@ import plugbay
 from playbook import Playbook, plays
 from plugbay.server.running import serving
 from plugbay_abi import folders
+from postgres import cluster
 from support import FIXTURES, write_package, write_skill
 
 CLAIMS = [{"employee": "007", "amount": 42.5}]
@@ -21,7 +26,7 @@ LARGE = b"0123456789" * 7000
 COPY = "def copy(call: Call): call.emit_document('copy', call.documents[0].path)"
 
 
-def fill(host, folder):
+def install(host, folder):
     for name in "record-store", "pending-view":
         host.install(shutil.copytree(FIXTURES / name, folder / name), grant=True)
     permissions = {"secrets": ["KEY"]}
@@ -31,6 +36,10 @@ def fill(host, folder):
         grant=True,
         unattended=True,
     )
+
+
+def fill(host, folder):
+    install(host, folder)
     host.secrets.set("kit", "KEY", "open sesame")
     host.install(write_skill(folder / "demo", {"hello.sh": "echo hello"}))
     host.call(*COUNT, call_id="counted").result()
@@ -53,6 +62,21 @@ def fill_server(host, server, kept):
         cloud.call("pending-view/review", records=CLAIMS, call_id="waiting")
 
 
+def fill_postgres(folder, kept):
+    """Without the job queue's own tables, which are empty and are its library's to make."""
+    kept.mkdir()
+    with cluster() as postgres, plugbay.Host(folder / "home", key_file=folder / "key") as host:
+        install(host, folder)
+        with serving(
+            kept, {"playbook": Playbook()}, database=(url := postgres.new_database())
+        ) as server:
+            fill_server(host, server, kept)
+        dump = subprocess.check_output(["pg_dump", "--no-owner", "--inserts", url], text=True)
+    parts = re.split(r"(?m)^(?=-- (?:Data for )?Name: )", re.sub(r"(?m)^\\.*", "", dump))
+    ours = (part for part in parts if "procrastinate" not in part.partition("\n")[0])
+    (kept / "dump.sql").write_text("".join(ours))
+
+
 def anonymous(member):
     member.uid, member.gid, member.uname, member.gname = 0, 0, "", ""
     return member
@@ -65,6 +89,7 @@ if __name__ == "__main__":
         with serving(kept, {"playbook": Playbook()}) as server:
             fill_server(host, server, kept)
         host.backup(kept / "home", kept / "key")
+    fill_postgres(top / "other", kept / "postgres")
     with tarfile.open(sys.argv[1], "x:xz") as archive:
         archive.add(kept, ".", filter=anonymous)
     folders.remove(top)

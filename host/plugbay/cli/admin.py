@@ -11,7 +11,8 @@ from plugbay.cli import output
 from plugbay.cli.moments import before_options, confirm_pruning, since_option
 from plugbay.cli.shared import json_option
 from plugbay.home.location import locate
-from plugbay.server import accounts, allowed, credits
+from plugbay.relay.audit import checked
+from plugbay.server import accounts, allowed, audit, credits
 from plugbay.server.accounts import ROLES, Account, Token
 from plugbay.server.credits import Entry
 from plugbay.server.store import Store, stamp
@@ -134,13 +135,13 @@ def allow(org: str, packages: tuple[str, ...], remove: bool, as_json: bool) -> N
     output.allow_list(allowed.change(_open_store(), org, *change), as_json)
 
 
-@admin.command()
+@admin.command("audit")
 @click.argument("org")
 @since_option
-def audit(org: str, since: datetime | None) -> None:
+def print_audit(org: str, since: datetime | None) -> None:
     """Print an organisation's audit entries as JSON lines, oldest first."""
     allowed.check_organisation(store := _open_store(), org)
-    sys.stdout.buffer.writelines(store.audit_pages(org, stamp(since) if since else ""))
+    sys.stdout.buffer.writelines(checked(audit.pages(store, org, stamp(since) if since else "")))
 
 
 @admin.command()

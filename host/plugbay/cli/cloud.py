@@ -20,6 +20,7 @@ from plugbay.cli.shared import (
     read_json_argument,
 )
 from plugbay.cloud.link import quote
+from plugbay.relay.audit import checked
 
 
 @click.command()
@@ -166,7 +167,7 @@ def allow(packages: tuple[str, ...], remove: bool, account: str, as_json: bool) 
 def audit(since: datetime | None, account: str) -> None:
     """Print the organisation's audit entries as JSON lines, oldest first."""
     path = f"audit?since={quote(since.astimezone().isoformat())}" if since else "audit"
-    sys.stdout.buffer.writelines(_open(account)._link.download(path))
+    sys.stdout.buffer.writelines(checked(_open(account)._link.download(path)))
 
 
 def _open(account: str) -> "plugbay.Cloud":

@@ -34,7 +34,7 @@ def _limit(name: str, text: str) -> Callable[[_Command], _Command]:
 @database_option
 @_limit("request_mb", "The largest request, in MiB.")
 @_limit("call_mb", "The largest relayed call or receipt, without its documents, in MiB.")
-@_limit("storage_mb", "Documents kept for each account, in MiB.")
+@_limit("storage_mb", "Conversations, calls and documents kept for each account, in MiB.")
 @_limit("requests_per_minute", "To the model gateway, for each account.")
 @_limit("relays_per_minute", "Cloud-track requests, for each account.")
 @_limit("streams", "Gateway model calls at once, for each account.")

@@ -29,6 +29,7 @@ from plugbay.relay.documents import Json
 _OF_THE_CALL = """call_conflict unknown_package unknown_skill ambiguous_skill package_not_allowed
     invalid_document too_large request_too_large storage_full not_pending invalid_answer
     stale_answer forbidden""".split()  # noqa: SIM905
+_INLINE_RECORDS = 128 * 1024
 
 
 class Cloud:
@@ -65,7 +66,7 @@ class Cloud:
         """As `Host.call`. It waits for a device that is offline."""
 
         def frozen() -> Json:
-            order = Order(tool, _text(arguments), records=_records(records))
+            order = Order(tool, _text(arguments), records=self._records(records, conversation))
             return inputs.of(order, self.send(documents, conversation))
 
         return self._relay(tool, frozen, call_id, conversation, timeout)
@@ -158,6 +159,16 @@ class Cloud:
     def to_receipt(self, call: Json) -> Receipt:
         return receipts.from_json(call, self._account, self.download)
 
+    def _records(self, records: Iterable[dict[str, Any]] | None, conversation: str | None) -> Any:
+        """Many go as an upload, which the server does not parse and the device reads in batches."""
+        if records is None:
+            return None
+        frozen, _ = freezing.freeze_records(records, None)
+        if len(frozen) > _INLINE_RECORDS:
+            upload = functools.partial(self._link.upload, "documents", conversation, [frozen])
+            return {"upload": patiently(upload)}
+        return orjson.Fragment(b"[%b]" % b",".join(line[1:-2] for line in calls.lines(frozen)))
+
     def _relay(
         self,
         name: str,
@@ -227,10 +238,3 @@ def _text(arguments: Arguments) -> str:
         with contextlib.suppress(UnicodeError):
             return raw.decode()
     return freezing.freeze_arguments(arguments, raw)[1].decode()
-
-
-def _records(records: Iterable[dict[str, Any]] | None) -> Any:
-    if records is None:
-        return None
-    lines = calls.lines(freezing.freeze_records(records, None)[0])
-    return orjson.Fragment(b"[%b]" % b",".join(line[1:-2] for line in lines))

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import secrets
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -54,6 +55,7 @@ class Errands:
         self._scope = host._core.scope("cloud", account)
         self._enrolment, self._link, self._epoch = enrolment, link, epoch
         self._catalogue, self._on_progress = catalogue, on_progress
+        self._marks: dict[int, str] = {}  # Of claims that got no answer, by position.
 
     def serve(self, errand: Errand, request: Json) -> Receipt | None:
         """Do it, and report it. Raises `PlugbayError` if it must be delivered again."""
@@ -90,7 +92,7 @@ class Errands:
 
     def _stored(self, request: Json) -> Receipt | None:
         while row := self._core.lookup(self._scope, request["id"], None):
-            if row.status != PRUNED and row.request(self._scope).relay != self._mark(request):
+            if row.status != PRUNED and row.request(self._scope).relay != self._origin(request):
                 message = f"the device has already used the id {row.id!r} for another call"
                 raise Ended("call_conflict", message, "Use a new id.")
             if row.status != Status.RUNNING:
@@ -120,7 +122,7 @@ class Errands:
         if call.request.epoch != self._epoch:
             call.cancel(cancelled("stale_epoch", "the account signed in or out"))
         call.ask = call.ask or request.get("ask")
-        call.request = call.request._replace(relay=self._mark(request))
+        call.request = call.request._replace(relay=self._origin(request))
         return call
 
     def _name(self, frozen: Json, package: str) -> str:
@@ -166,6 +168,8 @@ class Errands:
         return replace(now, error=call.refusal.error) if is_refused and call.refusal else now
 
     def _run(self, errand: Errand, request: Json, call: Call) -> Receipt:
+        if call.request.outside_effects and not call.refusal:
+            self._claim(request, call)
         if request.get("progress"):
             call.on_progress = functools.partial(self._on_progress, request["id"])
         errand.call = call
@@ -176,7 +180,23 @@ class Errands:
         finally:
             errand.call = None
 
-    def _mark(self, request: Json) -> str:
+    def _claim(self, request: Json, call: Call) -> None:
+        """A rollback of this machine undoes its journal, but no outside effect and no claim."""
+        position = request["position"]
+        mark = self._marks.setdefault(position, secrets.token_hex(16))
+        try:
+            claim = {"id": request["id"], "position": position, "mark": mark}
+            is_first = self._link.ask("POST", "device/claims", claim)["done"]
+        except PlugbayError:
+            if call.spool:
+                call.spool.discard()
+            raise
+        del self._marks[position]
+        if not is_first:
+            message = "the server says that this device has begun this call before"
+            call.refusal = Ended("device_lost", message, "Check its effects.", Status.UNKNOWN)
+
+    def _origin(self, request: Json) -> str:
         return f"{self._enrolment.id} {request['digest']}"
 
     def _download(self, upload: str) -> Iterator[bytes]:

@@ -1,7 +1,7 @@
 """A call that is wanted, and how the host that is to run it admits it."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from plugbay.calls import Document
@@ -20,7 +20,7 @@ class Order(NamedTuple):
     tool: str
     arguments: Any
     documents: Sequence[DocumentSource] = ()
-    records: list[dict[str, Any]] | None = None
+    records: Iterable[dict[str, Any]] | None = None
     records_file: Document | None = None
     script: str | None = None
     stdin: bytes | None = b""

@@ -3,10 +3,14 @@
 import base64
 import contextlib
 import hashlib
+import itertools
 import posixpath
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import orjson
 
+from plugbay.calls import Ended
 from plugbay.dispatch.inputs import canonical
 from plugbay.loop.orders import Order
 from plugbay.relay import documents
@@ -25,8 +29,8 @@ def digest(frozen: Json) -> str:
     head["documents"] = [*map(_content, frozen.get("documents", ()))]
     if "script" in frozen:
         head["script"] = posixpath.normpath(frozen["script"])
-    if "records_file" in frozen:
-        head["records_file"] = _content(frozen["records_file"])
+    for table in {"records_file", "record_lines"} & frozen.keys():
+        head[table] = _content(frozen[table])
     whole = hashlib.sha256(canonical(head))
     whole.update(orjson.dumps(frozen.get("records")))
     return whole.hexdigest()
@@ -56,8 +60,33 @@ def order(frozen: Json, name: str, timeout: float | None, download: Download) ->
         script = frozen["script"], stdin, frozen["by_model"]
         return Order(name, frozen["args"], files, None, None, *script, timeout)
     table = frozen.get("records_file")
-    records = frozen.get("records"), table and documents.from_json(table, download)
-    return Order(name, frozen["arguments"], files, *records, timeout=timeout)
+    records = frozen.get("records")
+    if "record_lines" in frozen:
+        chunks = documents.from_json(frozen["record_lines"], download).chunks()
+        records = itertools.chain.from_iterable(map(_batch, filter(bytes.strip, _lines(chunks))))
+    table = table and documents.from_json(table, download)
+    return Order(name, frozen["arguments"], files, records, table, timeout=timeout)
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    begun: list[bytes] = []
+    for chunk in chunks:
+        *ended, rest = chunk.split(b"\n")
+        for end in ended:
+            yield b"".join((*begun, end))
+            begun.clear()
+        begun.append(rest)
+    yield b"".join(begun)
+
+
+def _batch(line: bytes) -> list[Any]:
+    """The server has not parsed it, so the checks on strict JSON are made here."""
+    try:
+        if isinstance(batch := values.parse(line), list):
+            return batch
+    except values.InexactValue as error:
+        raise Ended("invalid_records", f"in a line of the upload, {error}", error.hint) from None
+    raise Ended("invalid_records", "each line of the upload must be a JSON array of records")
 
 
 def _content(entry: Json) -> Json:

@@ -35,6 +35,7 @@ def to_json(receipt: Receipt, upload: Upload) -> Json:
         shown["documents"] = documents.send(receipt.documents, placing, upload)
     if receipt.status is Status.PENDING and not receipt.view:
         shown |= {"summary": request.summary, "preview": request.plan.preview}
+        shown["grants"] = list(request.grants)
     return shown | {"admitted": "\t" not in request.key}
 
 

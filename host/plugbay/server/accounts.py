@@ -6,10 +6,13 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from plugbay.errors import PlugbayError
-from plugbay.server import allowed, devices
+from plugbay.server import allowed, audit, devices
 from plugbay.server.engine import Reader
+from plugbay.server.refusals import RequestError
 from plugbay.server.schema import OPEN
-from plugbay.server.store import Store, now, token_hash
+from plugbay.server.store import Store, now
+from plugbay.server.tokens import hashed, new_secret
+from plugbay_abi.limits import MIB
 
 ROLES = "admin", "approver"
 _NAME = re.compile(r"\w[\w.@+-]{0,127}")
@@ -41,15 +44,15 @@ def add(
             raise PlugbayError("invalid_option", f"{each!a} cannot be a name", hint)
     account = Account(name, organisation, 0, sorted(ROLES if is_alone else set(roles)))
     with store.transaction(None) as tx:
-        sql = "INSERT INTO organisations VALUES (?) ON CONFLICT DO NOTHING RETURNING 1"
+        sql = "INSERT INTO organisations (name) VALUES (?) ON CONFLICT DO NOTHING RETURNING 1"
         is_new = tx.query(sql, organisation)
-        sql = "INSERT INTO accounts VALUES (?, ?, 0, ?) ON CONFLICT DO NOTHING RETURNING 1"
+        sql = "INSERT INTO accounts VALUES (?, ?, 0, ?, 0) ON CONFLICT DO NOTHING RETURNING 1"
         if not tx.query(sql, name, organisation, " ".join(account.roles)):
             raise PlugbayError("account_exists", f"there is already an account called {name}")
         if is_alone and not is_new:
             message = f"there is already an organisation called {name}"
             raise PlugbayError("account_exists", message, f"To join it, pass --org {name}.")
-        store.audit(tx, name, "account.added", roles=account.roles)
+        audit.record(store, tx, name, "account.added", roles=account.roles)
     if is_alone:
         allowed.change(store, organisation, [allowed.EVERY], [])
     return account
@@ -70,19 +73,19 @@ def every(store: Store) -> list[Account]:
 def set_roles(store: Store, name: str, roles: Collection[str]) -> Account:
     account = find(store, name)._replace(roles=sorted(set(roles)))
     with store.transaction(name) as tx:
-        tx.query("UPDATE accounts SET roles = ? WHERE name = ?", " ".join(account.roles), name)
-        store.audit(tx, name, "account.roles", roles=account.roles)
+        tx.write("UPDATE accounts SET roles = ? WHERE name = ?", " ".join(account.roles), name)
+        audit.record(store, tx, name, "account.roles", roles=account.roles)
     return account
 
 
 def new_token(store: Store, name: str) -> tuple[str, str]:
     """Its id, and the token, which cannot be read again."""
     token_id = secrets.token_hex(6)
-    token = f"pb_{token_id}_{secrets.token_urlsafe(32)}"
+    token = new_secret(store, f"pb_{token_id}")
     with store.transaction(find(store, name).name) as tx:
-        row = token_id, name, now(), token_hash(token)
-        tx.query("INSERT INTO tokens VALUES (?, ?, ?, NULL, ?)", *row)
-        store.audit(tx, name, "token.made", token=token_id)
+        row = token_id, name, now(), hashed(token)
+        tx.write("INSERT INTO tokens VALUES (?, ?, ?, NULL, ?)", *row)
+        audit.record(store, tx, name, "token.made", token=token_id)
     return token_id, token
 
 
@@ -99,10 +102,10 @@ def revoke(store: Store, token_id: str) -> None:
         hint = "`plugbay admin token list` shows the ids."
         raise PlugbayError("unknown_token", "no token has that id", hint)
     with store.transaction(name := found[0][0]) as tx:
-        tx.query("UPDATE tokens SET revoked = COALESCE(revoked, ?) WHERE id = ?", now(), token_id)
+        tx.write("UPDATE tokens SET revoked = COALESCE(revoked, ?) WHERE id = ?", now(), token_id)
         sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND {OPEN} AND token = ?"
-        tx.query(sql, now(), name, token_id)
-        store.audit(tx, name, "token.revoked", token=token_id)
+        tx.write(sql, now(), name, token_id)
+        audit.record(store, tx, name, "token.revoked", token=token_id)
         sql = "SELECT id FROM devices WHERE account = ? AND token = ? AND removed IS NULL"
         for (device,) in tx.query(sql, name, token_id):
             devices.remove(store, tx, name, device)
@@ -112,12 +115,19 @@ def holder(reader: Reader, token: str) -> tuple[Account, str] | None:
     """With the token's id."""
     sql = f"""SELECT id, {_COLUMNS} FROM accounts JOIN tokens ON account = name
         WHERE hash = ? AND revoked IS NULL"""
-    rows = reader.query(sql, token_hash(token))
+    rows = reader.query(sql, hashed(token))
     return (_account(*rows[0][1:]), rows[0][0]) if rows else None
 
 
 def is_valid(reader: Reader, token_id: str) -> bool:
     return bool(reader.query("SELECT 1 FROM tokens WHERE id = ? AND revoked IS NULL", token_id))
+
+
+def check_room(reader: Reader, name: str, most_mb: int, more: int = 0) -> None:
+    """In the transaction that has just stored something, or else with its size as `more`."""
+    if reader.query("SELECT used FROM accounts WHERE name = ?", name)[0][0] + more > most_mb * MIB:
+        hint = "Erase a conversation, or ask the server's operator to prune."
+        raise RequestError("storage_full", f"the account may store {most_mb:,} MiB", hint)
 
 
 def only(reader: Reader, name: str | None) -> tuple[str, tuple[Any, ...]]:

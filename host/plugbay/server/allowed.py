@@ -7,6 +7,7 @@ from plugbay.calls import CallError
 from plugbay.dispatch.targets import PROVIDER
 from plugbay.errors import PlugbayError
 from plugbay.loop.catalogue import OWN, Version
+from plugbay.server import audit
 from plugbay.server.engine import Reader
 from plugbay.server.store import Store
 
@@ -35,11 +36,13 @@ def change(
             if not tx.query(sql, organisation, item):
                 hint = f"It has: {', '.join(listed(tx, organisation)[:20]) or 'nothing'}."
                 raise PlugbayError("invalid_option", f"{item} is not on the list", hint)
-            store.audit_organisation(tx, organisation, "package.disallowed", package=item, by=by)
+            audit.record_for_all(store, tx, organisation, "package.disallowed", package=item, by=by)
         for item in add:
             sql = "INSERT INTO allowed VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING 1"
             if tx.query(sql, organisation, item):
-                store.audit_organisation(tx, organisation, "package.allowed", package=item, by=by)
+                audit.record_for_all(
+                    store, tx, organisation, "package.allowed", package=item, by=by
+                )
         if len(items := listed(tx, organisation)) > _MOST:
             raise PlugbayError("too_large", f"an allow-list has at most {_MOST:,} items")
         return items

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import inspect
 import logging
 import time
@@ -19,9 +20,7 @@ from starlette.types import Receive, Scope, Send
 from plugbay.calls import Ended
 from plugbay.errors import JournalError, PlugbayError
 from plugbay.server import (
-    accounts,
     delivery,
-    devices,
     openapi,
     refusals,
     responses,
@@ -86,9 +85,12 @@ class _Door:
                 _log.error("%s", error)
 
     async def _answer(self, visit: Visit, held: contextlib.ExitStack) -> Any:
-        endpoint = self._endpoint
+        endpoint, services = self._endpoint, self._services
+        holders = services.devices if endpoint.who == "device" else services.people
+        if not holders.may_have(visit.token):
+            raise refusals.unauthorized()
         await visit.glance(self._identify, visit)
-        allowance = self._services.allowances[visit.owner]
+        allowance = services.allowances[visit.owner]
         bucket, slots = allowance.relays, allowance.watchers
         if endpoint.is_gateway:
             bucket, slots = allowance.requests, allowance.streams
@@ -121,9 +123,9 @@ class _Door:
 
     def _identify(self, visit: Visit) -> None:
         who = self._endpoint.who
-        if who == "device" and (device := devices.holder(visit.store, visit.token)):
+        if who == "device" and (device := self._services.devices.find(visit.token)):
             visit.device, visit.owner = device, device.account
-        elif who != "device" and (found := accounts.holder(visit.store, visit.token)):
+        elif who != "device" and (found := self._services.people.find(visit.token)):
             visit.account, visit.token_id = found
             visit.owner = visit.account.name
             if who not in ("member", *visit.account.roles):
@@ -173,7 +175,13 @@ async def _refuse(send: Send, error: PlugbayError | Ended) -> None:
 
 
 async def _describe(request: Request) -> Response:
-    return JSONResponse(openapi.description(routes.ENDPOINTS))
+    return Response(_description(), media_type="application/json")
+
+
+@functools.cache
+def _description() -> bytes:
+    """It needs no token, so it is made only once."""
+    return orjson.dumps(openapi.description(routes.ENDPOINTS))
 
 
 async def _not_found(request: Request, error: Exception) -> Response:

@@ -14,7 +14,7 @@ from plugbay.loop.history import History
 from plugbay.loop.ids import new_conversation_id, new_id
 from plugbay.relay import documents
 from plugbay.relay.documents import Json
-from plugbay.server import accounts, calls, credits, devices, runs, uploads
+from plugbay.server import accounts, audit, calls, credits, devices, runs, uploads
 from plugbay.server.calls import Origin
 from plugbay.server.engine import Reader, Transaction
 from plugbay.server.keys import account_of, id_of
@@ -41,27 +41,28 @@ def begin(services: Services, account: str, token_id: str, asked: Json) -> tuple
             return last, False
         if not last and not entry:
             raise _unknown(conversation)
-        _check_room(services, tx, account)
+        _check_open_runs(services, tx, account)
         uid = last.uid if last else os.urandom(12).hex()
         seq = runs.count_entries(tx, uid)
         run = Run(key, conversation, uid, now(), "running", False, 0, 0, seq, seq, None, options)
         sql = """INSERT INTO conversations VALUES (?, ?, ?, ?, ?, ?)
             ON CONFLICT (key) DO UPDATE SET updated = excluded.updated, run = excluded.run"""
-        tx.query(sql, conversation, account, uid, run.created, run.created, key)
+        tx.write(sql, conversation, account, uid, run.created, run.created, key)
         runs.insert(store, tx, run)
         if entry:
             runs.append(store, tx, run, seq, [entry])
         if entry and attached:
             kept = f"{account}/{entry['documents'][0][1]}"
             services.relay.keep(tx, Origin(kept, conversation, None, token_id), attached)
-        store.audit(
-            tx, account, "run.began", run=run.id, model=options.model, device=options.device
+        accounts.check_room(tx, account, services.limits.storage_mb)
+        audit.record(
+            store, tx, account, "run.began", run=run.id, model=options.model, device=options.device
         )
     return run, True
 
 
 def stop(services: Services, tx: Transaction, run: Run, why: str = "the run was stopped") -> None:
-    tx.query("UPDATE runs SET stopping = ? WHERE key = ?", True, run.key)
+    tx.write("UPDATE runs SET stopping = ? WHERE key = ?", True, run.key)
     where = f"conversation = ? AND {OPEN} AND run = ?"
     for call in calls.select(services.store, tx, where, run.conversation, run.key):
         services.relay.cancel(tx, call, CallError("stopped", why))
@@ -134,12 +135,12 @@ def erase(store: Store, conversation: str) -> None:
         sql = f"SELECT 1 FROM calls WHERE conversation = ? AND {OPEN}"
         if run.ended is None or tx.query(sql, conversation):
             raise _busy(run)
-        tx.query("DELETE FROM entries WHERE uid = ?", run.uid)
-        tx.query("DELETE FROM runs WHERE conversation = ?", conversation)
-        tx.query("DELETE FROM conversations WHERE key = ?", conversation)
+        tx.write("DELETE FROM entries WHERE uid = ?", run.uid)
+        tx.write("DELETE FROM runs WHERE conversation = ?", conversation)
+        tx.write("DELETE FROM conversations WHERE key = ?", conversation)
         uploads.erase(tx, "conversation = ?", conversation)
         calls.erase(store, tx, "conversation = ?", conversation)
-        store.audit(tx, account, "conversation.erased", conversation=id_of(conversation))
+        audit.record(store, tx, account, "conversation.erased", conversation=id_of(conversation))
 
 
 def prune(store: Store, before: str) -> None:
@@ -199,7 +200,7 @@ def _make_way(services: Services, tx: Transaction, last: Run, is_message: bool) 
         stop(services, tx, last, "the person wrote meanwhile")
 
 
-def _check_room(services: Services, tx: Transaction, account: str) -> None:
+def _check_open_runs(services: Services, tx: Transaction, account: str) -> None:
     sql = "SELECT COUNT(*) FROM runs WHERE account = ? AND ended IS NULL"
     if tx.query(sql, account)[0][0] >= (most := services.limits.open_runs):
         message = f"the account is limited to {most:,} unfinished runs"

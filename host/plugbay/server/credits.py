@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from plugbay.models import Message, Prompt, Reply, Usage, estimate_tokens
-from plugbay.server import accounts
+from plugbay.server import accounts, audit
 from plugbay.server.accounts import Account
 from plugbay.server.engine import Reader, Transaction
 from plugbay.server.refusals import RequestError
@@ -45,13 +45,13 @@ def enter(tx: Transaction, entry: Entry) -> None:
         ON CONFLICT DO NOTHING RETURNING 1"""
     if tx.query(sql, *entry):
         sql = "UPDATE accounts SET balance = balance + ? WHERE name = ?"
-        tx.query(sql, entry.amount, entry.account)
+        tx.write(sql, entry.amount, entry.account)
 
 
 def give(store: Store, name: str, amount: int) -> Account:
     with store.transaction(accounts.find(store, name).name) as tx:
         enter(tx, Entry(name, "credit", secrets.token_hex(8), now(), amount))
-        store.audit(tx, name, "account.credited", amount=amount)
+        audit.record(store, tx, name, "account.credited", amount=amount)
         return accounts.find(tx, name)
 
 

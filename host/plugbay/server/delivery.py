@@ -35,8 +35,11 @@ def requests(store: Store, device: Device, after: int, most: int) -> list[tuple[
     if not all(call.sent for call in due):
         with store.transaction(device.account) as tx:
             for call in (due := calls.select(store, tx, _DUE, device.id, after, most)):
-                tx.query("UPDATE calls SET sent = ? WHERE key = ?", True, call.key)
-    return [(call.position or 0, _as_sent(store, call)) for call in due]
+                tx.write("UPDATE calls SET sent = ? WHERE key = ?", True, call.key)
+    return [
+        as_sent(call, calls.frozen_input(store, call.key) if call.asks == "call" else None)
+        for call in due
+    ]
 
 
 def sweep(store: Store, relay: Relay) -> None:
@@ -48,14 +51,16 @@ def sweep(store: Store, relay: Relay) -> None:
                     found = calls.select(store, tx, f"key = ? AND {where}", key, now())
                 except JournalError as error:  # One damaged row must not hold up the others.
                     _log.error("%s", error)
-                    found = tx.query("UPDATE calls SET deadline = NULL WHERE key = ?", key)
+                    tx.write("UPDATE calls SET deadline = NULL WHERE key = ?", key)
+                    continue
                 for call in found:
                     relay.give_up(tx, call)
 
 
-def _as_sent(store: Store, call: Call) -> bytes:
+def as_sent(call: Call, frozen: bytes | None) -> tuple[int, bytes]:
+    """Its request's position and JSON."""
     request = {"id": call.id, "position": call.position, "digest": call.digest}
     request |= call.request or {}
     request["conversation"] = call.conversation and id_of(call.conversation)
-    frozen = calls.frozen_input(store, call.key) if request["kind"] == "call" else None
-    return orjson.dumps(request | {"input": frozen})
+    given = orjson.Fragment(frozen) if frozen and call.asks == "call" else None
+    return call.position or 0, orjson.dumps(request | {"input": given})

@@ -5,11 +5,13 @@ import secrets
 from typing import Any, NamedTuple
 
 from plugbay.loop.catalogue import Catalogue
+from plugbay.server import audit
 from plugbay.server.engine import Reader, Transaction
 from plugbay.server.keys import id_of
 from plugbay.server.refusals import RequestError
 from plugbay.server.schema import OPEN
-from plugbay.server.store import Store, now, token_hash
+from plugbay.server.store import Store, now
+from plugbay.server.tokens import hashed, new_secret
 
 SEEN_EVERY_S = 60
 NOTHING = Catalogue([], {}, [])
@@ -37,21 +39,21 @@ class Device(NamedTuple):
 def enrol(store: Store, account: str, token_id: str, name: str) -> tuple[str, str]:
     """Its id and its own token, which is good for nothing but serving."""
     device = secrets.token_hex(8)
-    token = f"pbd_{device}_{secrets.token_urlsafe(32)}"
+    token = new_secret(store, f"pbd_{device}")
     with store.transaction(account) as tx:
         if len(of_account(tx, account)) >= _MOST:
             hint = "Remove one with `plugbay cloud devices --remove ID`."
             raise RequestError("too_many", f"an account has at most {_MOST} devices", hint)
         sql = """INSERT INTO devices SELECT ?, account, ?, ?, NULL, 0, NULL, id, ?, 0
             FROM tokens WHERE id = ? AND revoked IS NULL RETURNING 1"""
-        if not tx.query(sql, device, name, now(), token_hash(token), token_id):
+        if not tx.query(sql, device, name, now(), hashed(token), token_id):
             raise RequestError("unauthorized", "the token has been revoked")
-        store.audit(tx, account, "device.enrolled", device=device, name=name)
+        audit.record(store, tx, account, "device.enrolled", device=device, name=name)
     return device, token
 
 
 def holder(reader: Reader, token: str) -> Device | None:
-    return next(map(Device._make, reader.query(f"{_SELECT} AND hash = ?", token_hash(token))), None)
+    return next(map(Device._make, reader.query(f"{_SELECT} AND hash = ?", hashed(token))), None)
 
 
 def find(reader: Reader, account: str, device: str) -> Device:
@@ -82,23 +84,23 @@ def choose(reader: Reader, account: str, device: str | None) -> Device | None:
 
 def remove(store: Store, tx: Transaction, account: str, device: str) -> None:
     """Its unfinished calls end at the next sweep."""
-    tx.query("UPDATE devices SET removed = ?, stream = NULL WHERE id = ?", now(), device)
-    tx.query("DELETE FROM catalogues WHERE device = ?", device)
+    tx.write("UPDATE devices SET removed = ?, stream = NULL WHERE id = ?", now(), device)
+    tx.write("DELETE FROM catalogues WHERE device = ?", device)
     sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND {OPEN} AND device = ?"
-    tx.query(sql, now(), account, device)
-    store.audit(tx, account, "device.removed", device=device)
+    tx.write(sql, now(), account, device)
+    audit.record(store, tx, account, "device.removed", device=device)
     tx.notify(f"device {device}")
 
 
 def mark(store: Store, device: Device, stream: str, is_open: bool) -> None:
     with store.transaction(device.account) as tx:
         if is_open:
-            tx.query(
+            tx.write(
                 "UPDATE devices SET stream = ?, seen = ? WHERE id = ?", stream, now(), device.id
             )
         else:
             sql = "UPDATE devices SET stream = NULL, seen = ? WHERE id = ? AND stream = ?"
-            tx.query(sql, now(), device.id, stream)
+            tx.write(sql, now(), device.id, stream)
 
 
 def announce(store: Store, device: Device, announced: dict[str, Any]) -> None:
@@ -106,12 +108,14 @@ def announce(store: Store, device: Device, announced: dict[str, Any]) -> None:
     with store.transaction(device.account) as tx:
         if (before := _read(store, tx, key)) == announced:
             return
-        tx.query("UPDATE devices SET announced = announced + 1 WHERE id = ?", device.id)
-        tx.query("DELETE FROM catalogues WHERE device = ?", device.id)
+        tx.write("UPDATE devices SET announced = announced + 1 WHERE id = ?", device.id)
+        tx.write("DELETE FROM catalogues WHERE device = ?", device.id)
         sealed = store.seal("catalogue", key, announced)
-        tx.query("INSERT INTO catalogues VALUES (?, ?)", device.id, sealed)
+        tx.write("INSERT INTO catalogues VALUES (?, ?)", device.id, sealed)
         if before["packages"] != (packages := announced["packages"]):
-            store.audit(tx, device.account, "device.announced", device=device.id, packages=packages)
+            audit.record(
+                store, tx, device.account, "device.announced", device=device.id, packages=packages
+            )
 
 
 def catalogue(store: Store, device: Device | None) -> Catalogue:

@@ -8,9 +8,10 @@ from typing import Any, Literal, TypeVar
 
 from starlette.requests import Request
 
-from plugbay.server import schemas, uploads
+from plugbay.server import accounts, schemas
 from plugbay.server.accounts import Account
 from plugbay.server.devices import Device
+from plugbay.server.engine import Reader
 from plugbay.server.refusals import RequestError
 from plugbay.server.services import Services
 
@@ -66,10 +67,8 @@ class Visit:
         while (chunk := await self.offload(next, chunks, None)) is not None:
             yield chunk
 
-    def count_storage(self, conversation: object, may_refuse: bool = True) -> None:
-        key = f"{self.owner}/{conversation}" if conversation else None
-        most_mb = self.services.limits.storage_mb if may_refuse else None
-        uploads.count(self.store, self.owner, key, self.size, most_mb)
+    def check_room(self, reader: Reader, more: int = 0) -> None:
+        accounts.check_room(reader, self.owner, self.services.limits.storage_mb, more)
 
 
 Handler = Callable[[Visit], Any]

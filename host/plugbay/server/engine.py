@@ -17,6 +17,9 @@ class Reader(Protocol):
 
 
 class Transaction(Reader, Protocol):
+    def write(self, sql: str, *values: Any) -> None:
+        """It takes effect before the next query, which may be where it fails."""
+
     def notify(self, topic: str) -> None:
         """Every process hears of it, if and when this commits."""
 
@@ -31,7 +34,7 @@ class Engine(Reader, Protocol):
     is_embedded: bool  # A small read is then quicker than a move to another thread.
 
     def transaction(self, account: str | None) -> AbstractContextManager[Transaction]:
-        """An account's transactions run one after another, so each may write what it has read."""
+        """An account's transactions run one after another, so each may write what it reads."""
 
     def publish(self, topic: str, news: bytes) -> None: ...
 

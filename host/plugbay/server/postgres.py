@@ -19,28 +19,48 @@ from plugbay.errors import HomeError, JournalError, PlugbayError
 from plugbay.server.engine import FirstRow, Submit
 from plugbay.server.hub import Hub
 from plugbay.server.limits import Limits
-from plugbay.server.schema import SCHEMA
+from plugbay.server.schema import SCHEMA, counting
 
 _POLL_S = 0.25  # Procrastinate can miss a job that arrives while it looks for one.
 _CHANNEL, _TASK = "plugbay", "advance"
 _CONNECTIONS, _WAIT_S = 16, 10
 _JOBS = 100_000  # The worker's own threads set the limit, and share themselves out by account.
 _SETTINGS = {"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 30_000}
+_TRIGGER = """CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql
+    AS $$ BEGIN {sql}; RETURN NULL; END $$;
+    CREATE TRIGGER {name} {event} FOR EACH ROW EXECUTE FUNCTION {name}()"""
 _log = logging.getLogger("plugbay.server")
 
 
 class _Transaction:
+    """Writes wait, and share a round trip with the next query or with the commit."""
+
     def __init__(self, connection: psycopg.Connection[Any], jobs: procrastinate.App) -> None:
         self._connection = connection
         self._jobs = jobs
+        self._unsent: list[tuple[str, tuple[Any, ...]]] = []
 
     def query(self, sql: str, *values: Any) -> list[Any]:
-        return _query(self._connection, sql, values)
+        self.write(sql, *values)
+        return self.send()
+
+    def write(self, sql: str, *values: Any) -> None:
+        self._unsent.append((sql, values))
+
+    def send(self) -> list[Any]:
+        """The rows of the last statement."""
+        unsent, self._unsent = self._unsent, []
+        if len(unsent) < 2:
+            return _query(self._connection, *unsent[0]) if unsent else []
+        with self._connection.pipeline():
+            cursors = [_execute(self._connection, *each) for each in unsent]
+        return _rows(cursors[-1])
 
     def notify(self, topic: str) -> None:
-        self.query("SELECT pg_notify(?, ?)", _CHANNEL, f" {topic}")
+        self.write("SELECT pg_notify(?, ?)", _CHANNEL, f" {topic}")
 
     def enqueue(self, run: str) -> None:
+        self.send()
         self._jobs.configure_task(_TASK, connection=self._connection).defer(run=run)
 
 
@@ -76,11 +96,16 @@ class Postgres:
 
     @contextlib.contextmanager
     def transaction(self, account: str | None) -> Iterator[_Transaction]:
-        with self._turn(account), self._connection() as connection, connection.transaction():
+        """The pool rolls back a connection that is given back after an error."""
+        with self._turn(account), self._connection() as connection:
+            (transaction := _Transaction(connection, self._jobs)).write("BEGIN")
             if account:
-                sql = "SELECT 1 FROM accounts WHERE name = ? FOR NO KEY UPDATE"
-                _query(connection, sql, (account,))
-            yield _Transaction(connection, self._jobs)
+                transaction.write(
+                    "SELECT 1 FROM accounts WHERE name = ? FOR NO KEY UPDATE", account
+                )
+            yield transaction
+            transaction.write("COMMIT")
+            transaction.send()
 
     def publish(self, topic: str, news: bytes) -> None:
         self.query("SELECT pg_notify(?, ?)", _CHANNEL, f"{base64.b64encode(news).decode()} {topic}")
@@ -179,6 +204,8 @@ def _prepare(connection: psycopg.Connection[Any], first_row: FirstRow | None) ->
         raise HomeError("home_unusable", "that database has no server in it", hint)
     schema = SCHEMA.replace("BLOB", "BYTEA").replace(" TEXT", ' TEXT COLLATE "C"')
     connection.execute(f"{schema}; {SchemaManager.get_schema()}".encode())
+    for name, event, sql in counting():
+        connection.execute(_TRIGGER.format(name=name, event=event, sql=sql).encode())
     # Sealed bytes do not compress, and trying costs more than storing them.
     connection.execute("ALTER TABLE chunks ALTER sealed SET STORAGE EXTERNAL")
     _query(connection, "INSERT INTO server VALUES (?, ?, ?)", first_row())
@@ -195,7 +222,16 @@ def _configure(connection: psycopg.Connection[Any]) -> None:
 
 
 def _query(connection: psycopg.Connection[Any], sql: str, values: tuple[Any, ...]) -> list[Any]:
-    cursor = connection.execute(sql.replace("?", "%s").encode(), values, binary=True)
+    return _rows(_execute(connection, sql, values))
+
+
+def _execute(
+    connection: psycopg.Connection[Any], sql: str, values: tuple[Any, ...]
+) -> psycopg.Cursor[Any]:
+    return connection.execute(sql.replace("?", "%s").encode(), values, binary=True)
+
+
+def _rows(cursor: psycopg.Cursor[Any]) -> list[Any]:
     return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
 
 

@@ -9,7 +9,7 @@ from plugbay.errors import PlugbayError
 from plugbay.loop.offers import ATTACH
 from plugbay.relay import authority, inputs, receipts
 from plugbay.relay.documents import Json
-from plugbay.server import accounts, allowed, calls, devices, runs
+from plugbay.server import accounts, allowed, audit, calls, devices, runs
 from plugbay.server.accounts import Account
 from plugbay.server.calls import Call, Origin
 from plugbay.server.devices import Device
@@ -24,6 +24,11 @@ _LOST = CallError(
     "device_lost",
     "the device did not say what became of this call",
     "Its journal has the truth, and the call is corrected when it connects.",
+)
+_FORGOTTEN = CallError(
+    "device_lost",
+    "the device began this call, and its journal no longer has it",
+    "It was not run again. Check whether it took effect.",
 )
 
 
@@ -82,9 +87,8 @@ class Relay:
         store = self._store
         with store.transaction(account_of(key)) as tx:
             call = calls.find(store, tx, key)
-            if not call or call.status != Status.PENDING:
-                raise not_pending(id_of(key))
-            if call.account != by.name and not call.needs_approval:
+            is_theirs = call and (call.account == by.name or call.needs_approval)
+            if not call or not is_theirs or call.status != Status.PENDING:
                 raise not_pending(id_of(key))
             pending = receipts.from_json(call.to_json(), call.account, lambda _: iter(()))
             # A view's schema is a device's word, and may take any time to apply. It checks that.
@@ -108,36 +112,50 @@ class Relay:
         """It ends now if it cannot be running. Else its device has a little while to end it."""
         if call.status == Status.PENDING or not call.sent:
             self._end(tx, call, why, True)
-        elif (call.request or {}).get("kind") != "cancel":
+        elif call.asks != "cancel":
             self._request(tx, call, {"kind": "cancel", "error": vars(why)}, GRACE_S)
         self._moved(tx, call)
 
-    def report(self, device: Device, call_id: str, position: int, receipt: Json) -> Call | None:
+    def claim(self, device: Device, call_id: str, position: int, mark: str) -> bool:
+        """False if the request has been acted on before, under another mark."""
+        with self._store.transaction(device.account) as tx:
+            call = self.call_of(tx, device, call_id)
+            if call.position != position:
+                raise RequestError("unknown_call", f"that request for {call_id} was withdrawn")
+            if call.claim is None:
+                call.claim = mark
+                calls.update(self._store, tx, call)
+        return call.claim == mark
+
+    def call_of(self, reader: Reader, device: Device, call_id: str) -> Call:
+        call = calls.find(self._store, reader, f"{device.account}/{call_id}")
+        if not call or call.device != device.id:
+            raise RequestError("unknown_call", f"this device has no call {call_id}")
+        return call
+
+    def report(self, device: Device, call_id: str, position: int, receipt: Json) -> None:
         """What a device's journal says in the end is true, whichever request it answers."""
         is_final = receipt["admitted"] and receipt["status"] != Status.PENDING
         with self._store.transaction(device.account) as tx:
-            call = calls.find(self._store, tx, f"{device.account}/{call_id}")
-            if not call or call.device != device.id:
-                raise RequestError("unknown_call", f"this device has no call {call_id}")
+            call = self.call_of(tx, device, call_id)
             is_unsure = call.is_open or not (call.receipt or {}).get("admitted") or call.position
             if not (position == call.position or (is_final and is_unsure)):
-                return None
-            is_cancelled = (call.request or {}).get("kind") == "cancel"
-            if is_cancelled and receipt["status"] == Status.PENDING:
+                return
+            if call.asks == "cancel" and receipt["status"] == Status.PENDING:
                 raise RequestError("invalid_request", "a cancelled call cannot be pending")
+            if call.claim and _has_forgotten(call.receipt or {}, receipt):
+                receipt = receipts.made(Status.UNKNOWN, _FORGOTTEN) | {"admitted": True}
             is_erased = (call.receipt or {}).get("erased")
             was_open, call.status, call.receipt = call.is_open, receipt["status"], receipt
-            call.position = call.request = call.deadline = None
-            self._audit(tx, call, "call.reported", status=call.status, digest=receipt.get("digest"))
+            call.position = call.request = call.deadline = call.claim = None
             self._moved(tx, call, was_open)
+            self._audit(tx, call, "call.reported", status=call.status, digest=receipt.get("digest"))
             if is_erased:
                 calls.erase(self._store, tx, "key = ?", call.key)
-        return call
 
     def give_up(self, tx: Transaction, call: Call) -> None:
         """Its deadline has come, or was brought forward by a removal or a revocation."""
-        is_told = (call.request or {}).get("kind") == "cancel"
-        if call.is_open and not is_told and (why := self.objection(tx, call)):
+        if call.is_open and call.asks != "cancel" and (why := self.objection(tx, call)):
             return self.cancel(tx, call, why)
         if was_open := call.is_open:
             self._end(tx, call, _OFFLINE, call.status == Status.PENDING or not call.sent)
@@ -146,14 +164,14 @@ class Relay:
 
     def _end(self, tx: Transaction, call: Call, why: CallError, is_idle: bool) -> None:
         """Without its device, which is told later if it has the call."""
-        earlier, request = call.receipt or {}, call.request or {}
+        earlier = call.receipt or {}
         is_sure = is_idle and not earlier.get("connected")
         ending = receipts.made(*(Status.CANCELLED, why) if is_sure else (Status.UNKNOWN, _LOST))
         call.status = ending["status"]
         call.receipt = ending | {"digest": earlier.get("digest"), "step": earlier.get("step", 0)}
         if is_idle and not earlier:
             call.position = call.request = None
-        elif request.get("kind") != "cancel":
+        elif call.asks != "cancel":
             self._request(tx, call, {"kind": "cancel", "error": vars(why)}, 0)
         call.deadline = None
         self._audit(tx, call, "call.ended", status=call.status, error=why.code)
@@ -165,9 +183,8 @@ class Relay:
                 "forbidden", f"only an approver of {by.organisation} can approve", hint
             )
         digest = (call.receipt or {}).get("digest") or ""
-        self._audit(
-            tx, call, "call.approved" if approved else "call.denied", by=by.name, digest=digest
-        )
+        action = "call.approved" if approved else "call.denied"
+        self._audit(tx, call, action, by=by.name, digest=digest, input=call.digest)
         binding = authority.Binding(by.organisation, call.account, call.device, call.id, digest)
         return {"authority": authority.sign(self._store.signing_key, binding)} if approved else {}
 
@@ -188,4 +205,13 @@ class Relay:
     def _audit(self, tx: Transaction, call: Call, action: str, **details: Any) -> None:
         what = {"call": call.id, "tool": call.tool, "package": call.package.digest}
         where = {"device": call.device, "run": call.run and id_of(call.run)}
-        self._store.audit(tx, call.account, action, **what, **where, **details)
+        audit.record(self._store, tx, call.account, action, **what, **where, **details)
+
+
+def _has_forgotten(earlier: Json, reported: Json) -> bool:
+    """A journal that has acted on a request has got further than it was before."""
+    before, after = (
+        (bool(each.get("admitted")), bool(each.get("approved")), len(each.get("answers", ())))
+        for each in (earlier, reported)
+    )
+    return after <= before and reported["status"] != Status.UNKNOWN

@@ -63,7 +63,7 @@ def get(store: Store, reader: Reader, key: str) -> Run:
 def insert(store: Store, tx: Transaction, run: Run) -> None:
     sealed = store.seal("run", run.key, list(run.options), run.conversation, run.uid)
     sql = f"INSERT INTO runs (account, {_COLUMNS}) VALUES ({', '.join('?' * 13)})"
-    tx.query(sql, run.account, *astuple(run)[:-1], sealed)
+    tx.write(sql, run.account, *astuple(run)[:-1], sealed)
     wake(tx, run.key)
 
 
@@ -98,11 +98,10 @@ def count_entries(reader: Reader, uid: str) -> int:
 
 def append(store: Store, tx: Transaction, run: Run, start: int, added: list[Entry]) -> bool:
     """False if another process has written there first."""
-    sql = "INSERT INTO entries VALUES (?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
+    sql = "INSERT INTO entries VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING 1"
     for seq, entry in enumerate(added, start):
-        if not tx.query(
-            sql, run.uid, seq, store.seal("entry", run.conversation, entry, run.uid, seq)
-        ):
+        sealed = store.seal("entry", run.conversation, entry, run.uid, seq)
+        if not tx.query(sql, run.account, run.uid, seq, sealed):
             return False
     tx.notify(f"run {run.key}")
     return True
@@ -112,7 +111,7 @@ def post(store: Store, tx: Transaction, run: Run, text: str, steers: bool) -> No
     if tx.query("SELECT COUNT(*) FROM inbox WHERE run = ?", run.key)[0][0] >= _MOST_POSTED:
         raise RequestError("too_many", f"a run has at most {_MOST_POSTED} messages unread")
     sealed = store.seal("message", run.key, [text, steers], id_ := ordered_id())
-    tx.query("INSERT INTO inbox VALUES (?, ?, ?)", run.key, id_, sealed)
+    tx.write("INSERT INTO inbox VALUES (?, ?, ?, ?)", run.account, run.key, id_, sealed)
     tx.notify(f"control {run.key}")
 
 

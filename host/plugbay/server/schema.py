@@ -3,6 +3,8 @@
 Times are ISO 8601 text in UTC. A `sealed` column opens only in its own row.
 """
 
+from collections.abc import Iterator
+
 FORMAT = 1
 
 # A query must repeat this term for SQLite to use the index of the calls that have not ended.
@@ -10,7 +12,12 @@ OPEN = "status IN ('running', 'pending')"
 
 SCHEMA = f"""
 CREATE TABLE server (format INTEGER NOT NULL, id TEXT NOT NULL, secret BLOB NOT NULL);
-CREATE TABLE organisations (name TEXT PRIMARY KEY);
+CREATE TABLE organisations (
+    name TEXT PRIMARY KEY,
+    audited BIGINT NOT NULL DEFAULT 0,  -- how many entries its audit has
+    latest TEXT NOT NULL DEFAULT '',  -- the ids of the last two
+    previous TEXT NOT NULL DEFAULT ''
+);
 CREATE TABLE allowed (
     organisation TEXT NOT NULL REFERENCES organisations,
     package TEXT NOT NULL,
@@ -20,7 +27,8 @@ CREATE TABLE accounts (
     name TEXT PRIMARY KEY,
     organisation TEXT NOT NULL REFERENCES organisations,
     balance BIGINT NOT NULL,
-    roles TEXT NOT NULL  -- with spaces between
+    roles TEXT NOT NULL,  -- with spaces between
+    used BIGINT NOT NULL  -- bytes of storage
 );
 CREATE INDEX members ON accounts (organisation);
 CREATE TABLE tokens (
@@ -52,10 +60,12 @@ CREATE TABLE ledger (
 CREATE INDEX charges_of_runs ON ledger (account, run, created) WHERE run IS NOT NULL;
 CREATE TABLE audit (
     organisation TEXT NOT NULL,
+    seq BIGINT NOT NULL,
     id TEXT NOT NULL,  -- the time, and a random suffix
     sealed BLOB NOT NULL,
-    PRIMARY KEY (organisation, id)
+    PRIMARY KEY (organisation, seq)
 );
+CREATE INDEX audit_times ON audit (organisation, id, seq);
 CREATE TABLE devices (
     id TEXT PRIMARY KEY,
     account TEXT NOT NULL REFERENCES accounts,
@@ -75,13 +85,16 @@ CREATE TABLE uploads (
     account TEXT NOT NULL,
     conversation TEXT,
     created TEXT NOT NULL,
-    size BIGINT NOT NULL,  -- so far
     sealed BLOB  -- its size and digest, once it is whole
 );
-CREATE INDEX uploads_of_accounts ON uploads (account, size);
+CREATE INDEX uploads_of_accounts ON uploads (account);
 CREATE INDEX uploads_of_conversations ON uploads (conversation) WHERE conversation IS NOT NULL;
 CREATE TABLE chunks (
-    upload TEXT NOT NULL, seq BIGINT NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (upload, seq)
+    account TEXT NOT NULL,
+    upload TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (upload, seq)
 );
 CREATE TABLE conversations (
     key TEXT PRIMARY KEY,
@@ -93,7 +106,11 @@ CREATE TABLE conversations (
 );
 CREATE INDEX conversations_of_accounts ON conversations (account, created);
 CREATE TABLE entries (
-    uid TEXT NOT NULL, seq BIGINT NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (uid, seq)
+    account TEXT NOT NULL,
+    uid TEXT NOT NULL,
+    seq BIGINT NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (uid, seq)
 );
 CREATE TABLE runs (
     key TEXT PRIMARY KEY,
@@ -113,7 +130,11 @@ CREATE TABLE runs (
 CREATE INDEX open_runs ON runs (account) WHERE ended IS NULL;
 CREATE INDEX runs_of_conversations ON runs (conversation);
 CREATE TABLE inbox (
-    run TEXT NOT NULL, id TEXT NOT NULL, sealed BLOB NOT NULL, PRIMARY KEY (run, id)
+    account TEXT NOT NULL,
+    run TEXT NOT NULL,
+    id TEXT NOT NULL,
+    sealed BLOB NOT NULL,
+    PRIMARY KEY (run, id)
 );
 CREATE TABLE calls (
     key TEXT PRIMARY KEY,
@@ -135,5 +156,22 @@ CREATE INDEX deadlines ON calls (deadline) WHERE deadline IS NOT NULL;
 CREATE INDEX open_calls ON calls (account, created) WHERE {OPEN};
 CREATE INDEX approvals ON calls (account, created) WHERE needs_approval;
 CREATE INDEX calls_of_conversations ON calls (conversation, status) WHERE conversation IS NOT NULL;
-CREATE TABLE inputs (call TEXT PRIMARY KEY, sealed BLOB NOT NULL)
+CREATE TABLE inputs (account TEXT NOT NULL, call TEXT PRIMARY KEY, sealed BLOB NOT NULL)
 """
+
+_COUNTED = "uploads", "chunks", "runs", "entries", "inbox", "calls", "inputs"
+_ROW_BYTES = 256  # About what a row's plain columns and indexes take.
+
+
+def counting() -> Iterator[tuple[str, str, str]]:
+    """The triggers that keep `accounts.used`: each one's name, its event and its statement."""
+    new, old = (f"COALESCE(LENGTH({row}.sealed), 0)" for row in ("NEW", "OLD"))
+    changes = {
+        "INSERT": f"{new} + {_ROW_BYTES} WHERE name = NEW.account",
+        "UPDATE OF sealed": f"{new} - {old} WHERE name = NEW.account",
+        "DELETE": f"-{old} - {_ROW_BYTES} WHERE name = OLD.account",
+    }
+    for table in _COUNTED:
+        for event, change in changes.items():
+            name = f"count_{table}_{event.split()[0].lower()}"
+            yield name, f"AFTER {event} ON {table}", f"UPDATE accounts SET used = used + {change}"

@@ -51,16 +51,18 @@ _GIVEN = array(
 _DOCUMENTS = array(
     growing({"name": TEXT, "size": COUNT, "sha256": TEXT}, base64=_BYTES, upload=TEXT, **_TRAITS)
 )
+_RECORD_LINES = closed({"upload": _ID}) | {"description": "A JSON array of records on each line."}
 _VIEW = closed(
     {"kind": {"enum": ["form", "table"]}, "title": TEXT, "schema": _OBJECT},
     rows=array(_OBJECT),
     actions=_TEXTS,
 )
 _RECEIPT = {
-    **dict.fromkeys(("tool", "risk", "traceback", "logs", "stdout", "stderr"), TEXT),
+    **dict.fromkeys(("tool", "traceback", "logs", "stdout", "stderr"), TEXT),
     **dict.fromkeys(("version", "package", "digest"), _MAYBE),
-    **dict.fromkeys(("done", "undone", "deleted", "skipped"), _TEXTS),
+    **dict.fromkeys(("done", "undone", "deleted", "skipped", "grants"), _TEXTS),
     **dict.fromkeys(("stdout_base64", "stderr_base64"), _BYTES),
+    "risk": {"enum": [*RISKS]},
     "value": True,
     "error": or_null(_ERROR),
     "records": array(_OBJECT),
@@ -73,7 +75,7 @@ _RECEIPT = {
     "answers": array(closed({"view": _OBJECT, "answer": _OBJECT})),
     "exit_code": or_null(INTEGER),
     "folders": _OBJECT,
-    "summary": TEXT | {"description": "What a person reads before approving the call."},
+    "summary": TEXT | {"description": "The device's own. An approver gets the server's."},
     "preview": TEXT,
 }
 _ENDINGS = [status.value for status in Status if status is not Status.RUNNING]
@@ -153,7 +155,10 @@ SCHEMAS: dict[str, Any] = {
             **_CALLING,
         ),
         "else": closed(
-            {"tool": _NAME}, arguments=_JSON_OBJECT, records={"type": "array"}, **_CALLING
+            {"tool": _NAME},
+            arguments=_JSON_OBJECT,
+            records={"if": {"type": "object"}, "then": _RECORD_LINES, "else": {"type": "array"}},
+            **_CALLING,
         ),
     },
     "Call": growing(
@@ -216,6 +221,7 @@ SCHEMAS: dict[str, Any] = {
             ),
         }
     ),
+    "Claim": closed({"id": _ID, "position": COUNT, "mark": _ID}),
     "Pending": growing(
         {"calls": array(growing({"id": TEXT, "digest": TEXT, "conversation": _MAYBE}))}
     ),

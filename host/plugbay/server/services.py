@@ -4,11 +4,13 @@ import collections
 from collections.abc import Mapping
 
 from plugbay.models import Model
+from plugbay.server import accounts, devices
 from plugbay.server.limits import Allowance, Limits
 from plugbay.server.refusals import RequestError
 from plugbay.server.relaying import Relay
 from plugbay.server.store import Store
 from plugbay.server.threads import FairPool
+from plugbay.server.tokens import Holders
 
 
 class Services:
@@ -17,6 +19,7 @@ class Services:
         self.models = models
         self.limits = limits
         self.relay = Relay(store, limits.device_wait_s)
+        self.people, self.devices = Holders(store, accounts.holder), Holders(store, devices.holder)
         self.threads = FairPool(64, 8, "plugbay-request")
         self.allowances = collections.defaultdict[str, Allowance](lambda: Allowance(limits))
 

@@ -16,7 +16,7 @@ from plugbay.home.locks import Locks
 from plugbay.server.engine import FirstRow, Submit
 from plugbay.server.hub import Hub
 from plugbay.server.limits import Limits
-from plugbay.server.schema import SCHEMA
+from plugbay.server.schema import SCHEMA, counting
 
 
 class _Transaction:
@@ -27,6 +27,9 @@ class _Transaction:
 
     def query(self, sql: str, *values: Any) -> list[Any]:
         return self._cursor.execute(sql, values).fetchall()
+
+    def write(self, sql: str, *values: Any) -> None:
+        self.query(sql, *values)
 
     def notify(self, topic: str) -> None:
         self.topics.append(topic)
@@ -90,13 +93,20 @@ class Sqlite:
             self._locks.close()
 
 
+def _schema() -> str:
+    triggers = (
+        f"CREATE TRIGGER {name} {event} BEGIN {sql}; END" for name, event, sql in counting()
+    )
+    return "; ".join((SCHEMA, *triggers))
+
+
 def _create(path: Path, first_row: FirstRow) -> None:
     """It appears whole, by a link that only one of several processes can make."""
     draft = path.with_name(f"new-server-{secrets.token_hex(8)}.db")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
-            database.create(draft, SCHEMA)
+            database.create(draft, _schema())
             with contextlib.closing(database.Database(draft, database.Fuse())) as made:
                 made.commit([[("INSERT INTO server VALUES (?, ?, ?)", first_row())]])
             with contextlib.suppress(FileExistsError):

@@ -2,10 +2,9 @@
 
 import contextlib
 import functools
-import hashlib
 import itertools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -18,12 +17,10 @@ from plugbay.home import keys
 from plugbay.home.keys import KeyFile, KeySource
 from plugbay.home.sealing import KEY_BYTES, Sealer
 from plugbay.hooks import load_providers
-from plugbay.server.engine import Engine, FirstRow, Reader, Transaction
+from plugbay.server.engine import Engine, FirstRow, Reader
 from plugbay.server.keys import account_of
 from plugbay.server.schema import FORMAT
 from plugbay.server.sqlite import Sqlite
-
-_PAGE = 500
 
 
 class Store:
@@ -48,6 +45,7 @@ class Store:
             self.close()
             raise
         self.sealer = functools.lru_cache(10_000)(lambda owner: Sealer(secret, f"server {owner}"))
+        self.token_sealer = Sealer(secret, "tokens")
         seed = b"".join(Sealer(secret, "authority").digest(half) for half in "12")
         self.signing_key = Ed25519PrivateKey.from_private_bytes(seed)
 
@@ -73,26 +71,6 @@ class Store:
         """Of something that is not stored."""
         self.engine.publish(f"run {run}", self.seal("news", run, event))
 
-    def audit(self, tx: Transaction, account: str, action: str, /, **details: Any) -> None:
-        [(organisation,)] = tx.query("SELECT organisation FROM accounts WHERE name = ?", account)
-        self.audit_organisation(tx, organisation, action, account=account, **details)
-
-    def audit_organisation(
-        self, tx: Transaction, organisation: str, action: str, /, **details: Any
-    ) -> None:
-        entry = {"id": (id_ := ordered_id()), "time": id_[:-9], "action": action, **details}
-        sealed = self.seal("audit entry", organisation, entry, id_)
-        tx.query("INSERT INTO audit VALUES (?, ?, ?)", organisation, id_, sealed)
-
-    def audit_pages(self, organisation: str, since: str = "") -> Iterator[bytes]:
-        """JSON lines, oldest first."""
-        sql = f"""SELECT id, sealed FROM audit WHERE organisation = ? AND id > ?
-            ORDER BY id LIMIT {_PAGE}"""
-        while page := self.query(sql, organisation, since):
-            since = page[-1][0]
-            lines = (self.open_bytes("audit entry", organisation, s, id_) for id_, s in page)
-            yield b"\n".join(lines) + b"\n"
-
     def close(self) -> None:
         self.engine.close()
 
@@ -107,11 +85,6 @@ def stamp(moment: datetime) -> str:
 
 def ordered_id() -> str:
     return f"{now()}-{os.urandom(4).hex()}"
-
-
-def token_hash(token: str) -> str:
-    """A token has 256 random bits, so a slow or salted hash would add nothing."""
-    return hashlib.sha256(token.encode()).hexdigest()
 
 
 def _place(kind: str, key: str, bound: tuple[object, ...]) -> str:

@@ -6,7 +6,7 @@ from plugbay.calls import Status
 from plugbay.journal.transcripts import Entry
 from plugbay.loop.history import History
 from plugbay.loop.inbox import Inbox
-from plugbay.server import calls, credits, runs
+from plugbay.server import audit, calls, credits, runs
 from plugbay.server.engine import Reader, Transaction
 from plugbay.server.relaying import Wanted
 from plugbay.server.runs import Run
@@ -71,7 +71,7 @@ class Stretch:
         with self._store.transaction(self.run.account) as tx:
             self._look(tx)
             for id_ in self.inbox.taken:
-                tx.query("DELETE FROM inbox WHERE run = ? AND id = ?", self.run.key, id_)
+                tx.write("DELETE FROM inbox WHERE run = ? AND id = ?", self.run.key, id_)
             if ends := "end" in entries[-1]:
                 self._end(tx, entries[-1], self.count + len(entries) - 1)
             if not runs.append(self._store, tx, self.run, self.count, entries):
@@ -100,14 +100,16 @@ class Stretch:
             call = calls.find(self._store, tx, f"{run.account}/{entry['pending']}")
             if self._is_stopping or not call or call.status != Status.PENDING:
                 raise Outdated
-            tx.query("UPDATE runs SET status = ?, waited = ? WHERE key = ?", status, seq, run.key)
+            tx.write("UPDATE runs SET status = ?, waited = ? WHERE key = ?", status, seq, run.key)
         else:
             if status == "completed" and unread:
                 raise Outdated
-            tx.query("UPDATE runs SET status = ?, ended = ? WHERE key = ?", status, seq, run.key)
+            tx.write("UPDATE runs SET status = ?, ended = ? WHERE key = ?", status, seq, run.key)
             error = entry["error"] and entry["error"]["code"]
-            self._store.audit(tx, run.account, "run.ended", run=run.id, status=status, error=error)
-        tx.query("DELETE FROM inbox WHERE run = ?", run.key)
+            audit.record(
+                self._store, tx, run.account, "run.ended", run=run.id, status=status, error=error
+            )
+        tx.write("DELETE FROM inbox WHERE run = ?", run.key)
         entry["unsent"] = [each.text for each in unread]
 
 

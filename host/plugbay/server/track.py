@@ -120,6 +120,7 @@ class CloudTrack:
         self._check_token()
         try:
             credits.check(accounts.find(self._store, self._run.account))
+            accounts.check_room(self._store, self._run.account, self._services.limits.storage_mb)
             self._services.allowances[self._run.account].cancels.check()
         except RequestError as error:
             raise Ended(error.code, error.message, error.hint) from None

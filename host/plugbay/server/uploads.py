@@ -10,13 +10,12 @@ from plugbay.dispatch.inputs import check_document_limits
 from plugbay.errors import JournalError
 from plugbay.journal.spool import guess_media_type
 from plugbay.relay.documents import Json
+from plugbay.server.accounts import check_room
 from plugbay.server.engine import Transaction
 from plugbay.server.refusals import RequestError
 from plugbay.server.store import Store, now
 from plugbay_abi.limits import DOCUMENTS_BYTES, MIB
 from plugbay_abi.names import document_name_problem
-
-_UNCOUNTED = 64 * 1024
 
 
 class Writer:
@@ -25,9 +24,10 @@ class Writer:
         self._store, self._account, self._most_mb = store, account, most_mb
         self._key = f"{account}/{self.id}"
         self._hash, self._size, self._chunks = hashlib.sha256(), 0, 0
-        with store.transaction(None) as tx:
+        with store.transaction(account) as tx:
             row = self._key, account, conversation and f"{account}/{conversation}", now()
-            tx.query("INSERT INTO uploads VALUES (?, ?, ?, ?, 0, NULL)", *row)
+            tx.write("INSERT INTO uploads VALUES (?, ?, ?, ?, NULL)", *row)
+            check_room(tx, account, most_mb)
 
     def write(self, chunk: bytes) -> None:
         self._size += len(chunk)
@@ -37,20 +37,21 @@ class Writer:
             )
         self._hash.update(chunk)
         sealed = self._store.seal("document", self._key, chunk, self._chunks)
-        with self._store.transaction(None) as tx:
-            self._update(tx, "size", self._size)
-            _check_room(tx, self._account, self._most_mb)
-            tx.query("INSERT INTO chunks VALUES (?, ?, ?)", self._key, self._chunks, sealed)
+        with self._store.transaction(self._account) as tx:
+            self._update(tx, "created", now())
+            row = self._account, self._key, self._chunks, sealed
+            tx.write("INSERT INTO chunks VALUES (?, ?, ?, ?)", *row)
+            check_room(tx, self._account, self._most_mb)
         self._chunks += 1
 
     def finish(self) -> Json:
         facts = {"size": self._size, "sha256": self._hash.hexdigest()}
-        with self._store.transaction(None) as tx:
+        with self._store.transaction(self._account) as tx:
             self._update(tx, "sealed", self._store.seal("upload", self._key, facts))
         return {"upload": self.id} | facts
 
     def discard(self) -> None:
-        with self._store.transaction(None) as tx:
+        with self._store.transaction(self._account) as tx:
             erase(tx, "key = ?", self._key)
 
     def _update(self, tx: Transaction, column: str, value: object) -> None:
@@ -93,31 +94,13 @@ def described(
         )
         with store.transaction(account) as tx:
             for upload in named:
-                tx.query(sql, now(), conversation, f"{account}/{upload}")
+                tx.write(sql, now(), conversation, f"{account}/{upload}")
     return whole
-
-
-def count(
-    store: Store, account: str, conversation: str | None, size: int, most_mb: int | None
-) -> None:
-    """Have a large call, message or receipt take its room, until it is erased as a document is."""
-    if size > _UNCOUNTED:
-        with store.transaction(account) as tx:
-            row = f"{account}/{secrets.token_hex(16)}", account, conversation, now(), size
-            tx.query("INSERT INTO uploads VALUES (?, ?, ?, ?, ?, NULL)", *row)
-            if most_mb:
-                _check_room(tx, account, most_mb)
 
 
 def erase(tx: Transaction, where: str, *values: object) -> None:
     for (key,) in tx.query(f"DELETE FROM uploads WHERE {where} RETURNING key", *values):
-        tx.query("DELETE FROM chunks WHERE upload = ?", key)
-
-
-def _check_room(tx: Transaction, account: str, most_mb: int) -> None:
-    if tx.query("SELECT SUM(size) FROM uploads WHERE account = ?", account)[0][0] > most_mb * MIB:
-        hint = "Erase a conversation, or ask the server's operator to prune."
-        raise RequestError("storage_full", f"the account may store {most_mb:,} MiB", hint)
+        tx.write("DELETE FROM chunks WHERE upload = ?", key)
 
 
 def _described(store: Store, account: str, entry: Json) -> Json:

@@ -14,7 +14,7 @@ from plugbay.loop.offers import Offers
 from plugbay.loop.run import Run as Loop
 from plugbay.loop.scripted import ScriptedModel
 from plugbay.loop.toolbox import Toolbox
-from plugbay.server import accounts, allowed, devices, runs
+from plugbay.server import accounts, allowed, audit, devices, runs
 from plugbay.server.devices import Device
 from plugbay.server.keys import account_of
 from plugbay.server.schema import OPEN
@@ -70,7 +70,7 @@ class Worker:
         """So that the model is not asked for a reply that cannot be kept, or charged."""
         self._store.hub.closing.wait(pause_s)
         with self._store.transaction(account_of(key)) as tx:
-            tx.query("UPDATE runs SET wakes = wakes WHERE key = ?", key)
+            tx.write("UPDATE runs SET wakes = wakes WHERE key = ?", key)
 
     def _advance(self, key: str, failure: CallError | None) -> bool:
         """True if it has nothing more to do for now."""
@@ -125,8 +125,8 @@ class Worker:
             run = runs.get(self._store, tx, key)
             seq = runs.count_entries(tx, run.uid)
             runs.append(self._store, tx, run, seq, [{"end": "failed", "error": vars(failure)}])
-            tx.query("UPDATE runs SET status = 'failed', ended = ? WHERE key = ?", seq, key)
+            tx.write("UPDATE runs SET status = 'failed', ended = ? WHERE key = ?", seq, key)
             sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND {OPEN} AND run = ?"
-            tx.query(sql, now(), run.account, key)
+            tx.write(sql, now(), run.account, key)
             ending = {"run": run.id, "status": "failed", "error": failure.code}
-            self._store.audit(tx, run.account, "run.ended", **ending)
+            audit.record(self._store, tx, run.account, "run.ended", **ending)

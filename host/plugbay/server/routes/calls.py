@@ -5,6 +5,7 @@ import time
 import orjson
 
 from plugbay.calls import CallError, Status
+from plugbay.dispatch.inputs import check_record_limits
 from plugbay.loop.ids import new_id
 from plugbay.loop.orders import Order
 from plugbay.relay import inputs
@@ -65,17 +66,19 @@ def _wait_s(visit: Visit, default: int) -> int:
 def _begin(visit: Visit, key: str) -> bool:
     """False if it repeats an earlier call, whatever is installed or allowed by now."""
     store, asked, frozen = visit.store, visit.body, _frozen(visit)
-    if _repeats(visit, store, key, frozen):
+    if _repeats(calls.find(store, store, key), frozen):
         return False
     if not (device := devices.choose(store, visit.owner, asked.get("device"))):
         raise RequestError("unknown_device", "the account has no device", "Run `plugbay connect`.")
-    visit.count_storage(asked.get("conversation"))
     origin = Origin(key, _conversation(visit), None, visit.token_id)
     wanted = visit.services.relay.prepare(origin, device, frozen, timeout=asked.get("timeout"))
     with store.transaction(visit.owner) as tx:
-        if _repeats(visit, tx, key, frozen, replacing=True):
+        if _repeats(first := calls.find(store, tx, key), frozen):
             return False
+        if first:
+            calls.erase(store, tx, "key = ?", key)
         visit.services.relay.begin(tx, wanted)
+        visit.check_room(tx)
     return True
 
 
@@ -85,26 +88,34 @@ def _conversation(visit: Visit) -> str | None:
 
 def _frozen(visit: Visit) -> Json:
     asked = visit.body
-    entries = uploads.described(
-        visit.store, visit.owner, asked.get("documents", []), _conversation(visit)
-    )
-    if "script" not in asked:
-        return inputs.of(
-            Order(asked["tool"], asked.get("arguments", {}), (), asked.get("records")), entries
-        )
-    stdin = (
-        None if asked.get("stdin", "") is None else uploads.decoded(asked.get("stdin", ""), "stdin")
-    )
-    script = asked["script"], stdin, asked.get("by_model", False)
-    return inputs.of(Order(asked["skill"], asked.get("args", []), (), None, None, *script), entries)
+    entries = _described(visit, asked.get("documents", []))
+    if "script" in asked:
+        text = asked.get("stdin", "")
+        stdin = None if text is None else uploads.decoded(text, "stdin")
+        script = asked["script"], stdin, asked.get("by_model", False)
+        order = Order(asked["skill"], asked.get("args", []), (), None, None, *script)
+        return inputs.of(order, entries)
+    frozen = inputs.of(Order(asked["tool"], asked.get("arguments", {})), entries)
+    match asked.get("records"):
+        case {"upload": upload}:
+            [frozen["record_lines"]] = _described(visit, [{"name": "records", "upload": upload}])
+            check_record_limits(0, frozen["record_lines"]["size"])
+        case list(records):
+            frozen["records"] = _written(records)
+    return frozen
 
 
-def _repeats(visit: Visit, reader: Reader, key: str, frozen: Json, replacing: bool = False) -> bool:
-    if not (first := calls.find(visit.store, reader, key)):
-        return False
-    if first.was_refused:
-        if replacing:
-            calls.erase(visit.store, reader, "key = ?", key)
+def _written(records: list[Json]) -> orjson.Fragment:
+    """Once, for both the digest and the database."""
+    return orjson.Fragment(orjson.dumps(records))
+
+
+def _described(visit: Visit, entries: list[Json]) -> list[Json]:
+    return uploads.described(visit.store, visit.owner, entries, _conversation(visit))
+
+
+def _repeats(first: Call | None, frozen: Json) -> bool:
+    if not first or first.was_refused:
         return False
     if first.digest != inputs.digest(frozen):
         message = f"the call id {first.id!r} was already used for another call, to {first.tool}"
@@ -117,29 +128,20 @@ async def _settled(
 ) -> bytes:
     """Waiting for a device holds a task, and no thread."""
     deadline = time.monotonic() + wait_s
+    if is_new and wait_s:
+        await waiter.wait(min(wait_s, responses.KEEP_ALIVE_S))
     while True:
-        if not is_new or not wait_s:
-            status, size = await visit.glance(_status, visit, key)
-            if (
-                status != Status.RUNNING
-                or time.monotonic() >= deadline
-                or visit.store.hub.is_closed
-            ):
-                break
-        is_new, left_s = False, min(deadline - time.monotonic(), responses.KEEP_ALIVE_S)
-        await waiter.wait(left_s)
+        if not (found := await visit.glance(calls.glimpse, visit.store, key, SMALL)):
+            raise _unknown(key)
+        (status, call), left_s = found, deadline - time.monotonic()
+        if status != Status.RUNNING or left_s <= 0 or visit.store.hub.is_closed:
+            break
+        await waiter.wait(min(left_s, responses.KEEP_ALIVE_S))
 
     def shown() -> bytes:
-        return orjson.dumps(_get(visit, visit.store, key).to_json() | more)
+        return orjson.dumps((call or _get(visit, visit.store, key)).to_json() | more)
 
-    return await (visit.glance(shown) if size <= SMALL else visit.offload(shown))
-
-
-def _status(visit: Visit, key: str) -> tuple[str, int]:
-    sql = "SELECT status, LENGTH(sealed) FROM calls WHERE key = ?"
-    for status, size in visit.store.query(sql, key):
-        return status, size
-    raise _unknown(key)
+    return shown() if call else await visit.offload(shown)
 
 
 def _get(visit: Visit, reader: Reader, key: str) -> Call:

@@ -70,9 +70,17 @@ def report(visit: Visit) -> Json:
         receipt["documents"] = uploads.described(visit.store, visit.owner, receipt["documents"])
     for name in {"stdout_base64", "stderr_base64"} & receipt.keys():
         uploads.decoded(receipt[name], name)
-    if taken := visit.services.relay.report(visit.device, call, int(position), receipt):
-        visit.count_storage((taken.conversation or "").partition("/")[2], may_refuse=False)
+    if visit.size > SMALL:  # A small one always fits, so that a call can always end.
+        visit.check_room(visit.store, visit.size)
+    visit.services.relay.report(visit.device, call, int(position), receipt)
     return {"done": True}
+
+
+@endpoint("POST /v1/device/claims", "Outcome", takes="Claim", who="device")
+def claim(visit: Visit) -> Json:
+    """Say that a request is about to have outside effects. `done` is false if it may have had."""
+    call, position, mark = (visit.body[part] for part in ("id", "position", "mark"))
+    return {"done": visit.services.relay.claim(visit.device, call, position, mark)}
 
 
 @endpoint("GET /v1/device/pending", "Pending", who="device")
@@ -94,9 +102,7 @@ def list_pending(visit: Visit) -> Json:
 @endpoint("POST /v1/device/progress", "Outcome", takes="Progress", who="device")
 def report_progress(visit: Visit) -> Json:
     """Pass a running call's progress on to those who watch its run."""
-    call = calls.find(visit.store, visit.store, f"{visit.owner}/{visit.body['id']}")
-    if not call or call.device != visit.device.id:
-        raise RequestError("unknown_call", f"this device has no call {visit.body['id']}")
+    call = visit.services.relay.call_of(visit.store, visit.device, visit.body["id"])
     if call.run and call.is_open:
         said = {
             "text": visit.body["message"][:_PROGRESS_CHARS],
@@ -137,13 +143,10 @@ async def _requests(visit: Visit, stream: str) -> AsyncIterator[bytes]:
 
 async def _due(visit: Visit, after: int) -> list[tuple[int, bytes]] | None:
     """None once the device has been removed."""
-    sql = """SELECT sent, COALESCE(LENGTH(inputs.sealed), 0) + LENGTH(calls.sealed) FROM devices
-        LEFT JOIN calls ON device = id AND calls.position > ? LEFT JOIN inputs ON call = key
-        WHERE id = ? AND removed IS NULL ORDER BY calls.position LIMIT ?"""
-    if not (sizes := await visit.glance(visit.store.query, sql, after, visit.device.id, _BATCH)):
+    store, device = visit.store, visit.device
+    due = await visit.glance(calls.light_requests, store, device.id, after, _BATCH, SMALL)
+    if due is None:
         return None
-    if sizes[0][0] is None:
-        return []
-    is_light = all(sent and size <= SMALL for sent, size in sizes)
-    read = visit.glance if is_light else visit.offload
-    return await read(delivery.requests, visit.store, visit.device, after, len(sizes))
+    if all(due):
+        return [delivery.as_sent(*each) for each in due if each]
+    return await visit.offload(delivery.requests, store, device, after, len(due))

@@ -4,14 +4,14 @@ from datetime import datetime
 
 from plugbay.dispatch.admission import not_pending
 from plugbay.relay.documents import Json
-from plugbay.server import allowed, calls
+from plugbay.server import allowed, approvals, audit, calls
 from plugbay.server.endpoints import Visit, endpoint
+from plugbay.server.keys import id_of
 from plugbay.server.refusals import RequestError
 from plugbay.server.responses import Stream
 from plugbay.server.store import stamp
 
 _LINES = "application/x-ndjson"
-_LISTED = "id", "account", "device", "run", "time", "tool", "version", "package"
 _EACH = 100
 
 
@@ -32,7 +32,8 @@ def get_approval(visit: Visit) -> Json:
     """What an approver must read, and the digest to approve."""
     if not (call := calls.find(visit.store, visit.store, _key(visit))) or not call.needs_approval:
         raise not_pending(visit.name("id"))
-    return _shown(call, "digest", "summary", "error")
+    said = {name: (call.receipt or {}).get(name) for name in ("digest", "error")}
+    return _shown(call) | said | {"summary": approvals.summary(visit.store, call)}
 
 
 @endpoint("POST /v1/approvals/{account}/{id}", "Outcome", takes="Decision", who="approver")
@@ -68,7 +69,7 @@ async def export_audit(visit: Visit) -> Stream:
     except (ValueError, OverflowError):
         hint = "Write a time such as 2027-01-31T09:00:00Z."
         raise RequestError("invalid_request", "since is not an ISO 8601 time", hint) from None
-    pages = visit.store.audit_pages(visit.account.organisation, start)
+    pages = audit.pages(visit.store, visit.account.organisation, start)
     return Stream(_LINES, visit.streamed(pages))
 
 
@@ -81,6 +82,8 @@ def _key(visit: Visit) -> str:
     return f"{owner}/{call}"
 
 
-def _shown(call: calls.Call, *more: str) -> Json:
-    whole = call.to_json()
-    return {name: whole.get(name) for name in (*_LISTED, *more)}
+def _shown(call: calls.Call) -> Json:
+    """Nothing here is the device's word."""
+    what = {"tool": call.tool, "version": call.package.version, "package": call.package.digest}
+    where = {"account": call.account, "device": call.device, "run": call.run and id_of(call.run)}
+    return {"id": call.id, "time": call.created} | what | where

@@ -25,7 +25,6 @@ async def begin_run(visit: Visit) -> Json:
     """
     deadline = time.monotonic() + _MAKING_WAY_S
     given = visit.services, visit.owner, visit.token_id, visit.body
-    await visit.offload(visit.count_storage, visit.body.get("conversation"))
     while time.monotonic() < deadline:
         run, is_it = await visit.offload(conversations.begin, *given)
         if is_it:
@@ -72,6 +71,7 @@ def post_message(visit: Visit) -> Json:
         run = runs.get(visit.store, tx, visit.key())
         if is_running := run.status == "running" and not run.stopping:
             runs.post(visit.store, tx, run, text, visit.body.get("steers", True))
+            visit.check_room(tx)
     return {"done": is_running}
 
 
