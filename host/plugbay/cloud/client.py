@@ -29,7 +29,7 @@ from plugbay.relay.documents import Json
 _OF_THE_CALL = """call_conflict unknown_package unknown_skill ambiguous_skill package_not_allowed
     invalid_document too_large request_too_large storage_full not_pending invalid_answer
     stale_answer forbidden""".split()  # noqa: SIM905
-_INLINE_RECORDS = 128 * 1024
+_INLINE_RECORDS = 512 * 1024  # Below this, an upload saves little and adds round trips.
 
 
 class Cloud:

@@ -26,20 +26,12 @@ def ask(
     """Whatever `watch` or `on_text` raises ends the request."""
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
     tasks: list[asyncio.Task[None]] = []
-
-    async def request() -> None:
-        try:
-            reply = await model.reply(prompt, inbox.put)
-            inbox.put(
-                reply if isinstance(reply, Reply) else TypeError(f"not a Reply: {reply!r:.60}")
-            )
-        except BaseException as error:
-            inbox.put(error)
-
     with _starting:
         loop = loop or _event_loop()
     watch()
-    loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(request())))
+    loop.call_soon_threadsafe(
+        lambda: tasks.append(loop.create_task(_request(model, prompt, inbox)))
+    )
     item: Any = ""
     try:
         while isinstance(item, str):
@@ -62,6 +54,15 @@ def ask(
     if isinstance(item, PlugbayError):
         raise ModelError(item.code, item.message, item.hint)
     raise ModelError("model_failed", f"the model gave {item!r:.300}")
+
+
+async def _request(model: Model, prompt: Prompt, inbox: queue.SimpleQueue[Any]) -> None:
+    """Puts each piece of text, and then the reply or the error."""
+    try:
+        reply = await model.reply(prompt, inbox.put)
+        inbox.put(reply if isinstance(reply, Reply) else TypeError(f"not a Reply: {reply!r:.60}"))
+    except BaseException as error:
+        inbox.put(error)
 
 
 @functools.cache

@@ -31,6 +31,8 @@ def change(
             raise PlugbayError("invalid_option", f"{item[:200]!r} names no package", hint)
     with store.transaction(None) as tx:
         check_organisation(tx, organisation)
+        # The audit locks this row. Taken later, two changes could each wait for the other.
+        tx.write("UPDATE organisations SET audited = audited WHERE name = ?", organisation)
         for item in remove:
             sql = "DELETE FROM allowed WHERE organisation = ? AND package = ? RETURNING 1"
             if not tx.query(sql, organisation, item):
