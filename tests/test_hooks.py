@@ -47,6 +47,7 @@ def test_plugbay_tools(open_host):
     assert ending(host.call("ops/pure")) == ("failed", "tool_error")
     assert ending(host.call("ops/slow", timeout=0.01)) == ("unknown", "timeout")
     release.set()
+    assert (host.tool("ops/echo"), host.tool("ops/absent")) == (tools[0].tool, None)
     assert "ops/echo" in [tool["name"] for tool in host.call("plugbay/tools").result()]
 
 

@@ -151,6 +151,7 @@ class AsyncHost:
     skill = _in_a_thread(Host.skill)
     store = _in_a_thread(Host.store)
     tools = _in_a_thread(Host.tools)
+    tool = _in_a_thread(Host.tool)
     remove = _in_a_thread(Host.remove)
     backup = _in_a_thread(Host.backup)
     keep_key = _in_a_thread(Host.keep_key)

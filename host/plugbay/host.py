@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import orjson
 
-from plugbay.calls import Progress, Receipt, Request, Status
+from plugbay.calls import Ended, Progress, Receipt, Request, Status
 from plugbay.core import Core, find_sandbox
 from plugbay.dispatch.call import Call
 from plugbay.dispatch.documents import DocumentSource
@@ -22,6 +22,7 @@ from plugbay.home.keys import KeyFile, KeySource
 from plugbay.hooks import flattened, load_providers
 from plugbay.journal import rows
 from plugbay.journal.journal import Journal
+from plugbay.journal.scopes import check_name
 from plugbay.journal.store import StoreView
 from plugbay.packages import skills
 from plugbay.packages.install import Choices, Grant, OnStep
@@ -302,6 +303,16 @@ class Host:
             },
             **{name: offered.tool for name, offered in provided.items()},
         }
+
+    def tool(self, name: str) -> Tool | None:
+        """What `call` would reach by that name. None if it would refuse the name."""
+        self._core.check_open()
+        check_name("tool", name)
+        try:
+            target = self._core.targets.find(name)
+        except Ended:
+            return None
+        return replace(target.tool, risk=target.risk)
 
     def remove(self, ref: str) -> list[Package]:
         """Remove one version, or with a bare name every one. Stored data and receipts stay."""

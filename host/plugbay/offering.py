@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from plugbay.packages.model import Tool
-from plugbay.validation.shapes import TEXT, array, closed
+from plugbay_abi.shapes import TEXT, array, closed
 
 _WORD = r"[A-Za-z0-9-]+(_[A-Za-z0-9-]+)*"
 _REVERSIBLE = re.compile(rf"{_WORD}/{_WORD}(\.{_WORD})*")

@@ -22,6 +22,7 @@ from plugbay import (
     Tool,
     hookimpl,
 )
+from plugbay_abi.shapes import closed
 from plugbay_plugins import files, key_sources, skill_tools
 
 _MODELS = "openai", "anthropic", "gateway"
@@ -36,14 +37,14 @@ def plugbay_tools(host: Host) -> list[ProviderTool]:
     tool = Tool(
         "plugbay/tools",
         description="List the tools that this host can call, with their schemas.",
-        input={"type": "object", "additionalProperties": False},
+        input=closed(),
         output={"type": "array"},
     )
     listing = ProviderTool(tool, list_tools, outside_effects=False)
     keep = Tool(
         "plugbay/attach",
         description="Keep the call's documents in the journal, and list their names.",
-        input={"type": "object", "additionalProperties": False},
+        input=closed(),
     )
     keeping = ProviderTool(keep, lambda request: [d.name for d in request.documents], False)
     return [listing, keeping, *skill_tools.offer(host), *files.offer(host)]

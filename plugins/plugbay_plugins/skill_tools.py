@@ -5,22 +5,18 @@ from typing import Any
 from plugbay import Host, PackageError, ProviderTool, Request, Tool
 from plugbay_abi import ToolError
 from plugbay_abi.limits import MIB
+from plugbay_abi.shapes import TEXT, closed
 
 _MAX_RESOURCE_BYTES = 4 * MIB
 _LIST = Tool(
     "plugbay/skills",
     description="List the installed skills, with what each is for.",
-    input={"type": "object", "additionalProperties": False},
+    input=closed(),
 )
 _READ = Tool(
     "plugbay/read_skill",
     description="Read a skill's instructions and list its files or, with `resource`, read one.",
-    input={
-        "type": "object",
-        "properties": {"skill": {"type": "string"}, "resource": {"type": "string"}},
-        "required": ["skill"],
-        "additionalProperties": False,
-    },
+    input=closed({"skill": TEXT}, resource=TEXT),
 )
 
 

@@ -4,6 +4,7 @@ import threading
 import pytest
 
 import plugbay
+from playbook import Playbook, plays
 from plugbay.home.database import Database
 from support import descendants, eventually, marker
 
@@ -110,6 +111,8 @@ def test_a_providers_async_tool_runs_on_its_callers_loop(run):
 
     async def test(host):
         assert (await host.call("shop/where")).value == await where(None)
+        talk = plugbay.AsyncConversation(host, model=Playbook())
+        assert (await talk.send(plays(("shop/where", {})))).text == str(await where(None))
         assert host.blocking.call("shop/where").result() != await where(None)
 
     run(test, providers=[Service()])

@@ -10,8 +10,8 @@ from typing import Any
 from plugbay import PlugbayError, Status, Validator
 from plugbay.authoring import comparing, manifests
 from plugbay.records import read_records
-from plugbay.validation.shapes import FLAG, INTEGER, TEXT, array, closed
 from plugbay_abi import limits, values
+from plugbay_abi.shapes import FLAG, INTEGER, TEXT, array, closed
 
 FOLDER, DATA = "cases", "files"
 

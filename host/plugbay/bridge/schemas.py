@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from plugbay.calls import Status
-from plugbay.validation.shapes import COUNT, FLAG, TEXT, array, closed, growing, or_null
+from plugbay_abi.shapes import COUNT, FLAG, TEXT, array, closed, growing, or_null
 
 PROTOCOL = 1
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from plugbay import Host, Instruments, Tool
+from plugbay import Host, Instruments
 from plugbay.cli import asking, receipts
 from plugbay.cli.progress import Activity
 from plugbay.cli.shared import (
@@ -16,7 +16,6 @@ from plugbay.cli.shared import (
     out_options,
     read_json_argument,
 )
-from plugbay.errors import PackageError
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -68,7 +67,7 @@ def call(
             from plugbay.records import read_records
 
             activity.update(f"Reading {records}")
-            declared = _declared(host, tool)
+            declared = host.tool(tool)
             table = read_records(records, declared.records if declared else None, **reading)
         activity.update(f"Calling {tool}")
         receipt = host.call(
@@ -92,12 +91,3 @@ def _resolve_folder(host: Host, tool: str, activity: Activity) -> str:
     ):
         raise click.UsageError(f"Name a tool of that folder: {tool.rstrip('/')}/TOOL.")
     return f"{host.develop(folder, on_step=activity.update).ref}/{name}"
-
-
-def _declared(host: Host, tool: str) -> Tool | None:
-    """None if there is no such tool, which the call itself will report."""
-    ref, _, name = tool.rpartition("/")
-    try:
-        return host.package(ref).tools.get(name)
-    except PackageError:
-        return host.tools().get(tool)

@@ -21,8 +21,8 @@ from plugbay.hooks import hookimpl
 from plugbay.host import Host
 from plugbay.journal.scopes import check_name
 from plugbay.packages.model import ProviderTool
-from plugbay.validation.shapes import closed
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import closed
 
 
 class Desk:

@@ -5,7 +5,7 @@ from typing import Any
 from plugbay.desk.settings import CHOICES
 from plugbay.desk.shelf import MOST_UNITS
 from plugbay.desk.space import MOST_WINDOWS
-from plugbay.validation.shapes import FLAG, TEXT, closed
+from plugbay_abi.shapes import FLAG, TEXT, closed
 
 NAME = {"type": "string", "minLength": 1, "maxLength": 100}
 TITLE = {"type": "string", "maxLength": 200, "pattern": r"\S"}

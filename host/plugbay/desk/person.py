@@ -15,8 +15,8 @@ from plugbay.desk.windows import Message, Viewer
 from plugbay.desk.wording import SUGGESTIONS, quoted
 from plugbay.journal.edits import Change, Edit, Put, Resource, Splice
 from plugbay.validation import Validator
-from plugbay.validation.shapes import INTEGER, TEXT, closed
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import INTEGER, TEXT, closed
 
 _OWN_ACTIONS = {  # Those that every app has, with their arguments.
     "accept": closed({"suggestion": TEXT}),

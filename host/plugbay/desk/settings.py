@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from plugbay.validation.shapes import FLAG
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import FLAG
 
 CHOICES = {
     "enabled": FLAG,

@@ -12,7 +12,7 @@ from plugbay.desk.planning import Write
 from plugbay.desk.run import Run
 from plugbay.desk.space import Space
 from plugbay.packages.model import ProviderTool, Tool
-from plugbay.validation.shapes import FLAG, closed
+from plugbay_abi.shapes import FLAG, closed
 
 Spaces = Callable[[str], Space]
 

@@ -2,6 +2,8 @@
 
 import threading
 import time
+from contextvars import ContextVar
+from typing import Any
 
 from plugbay import flow
 from plugbay.calls import Receipt
@@ -10,6 +12,9 @@ from plugbay.dispatch.dispatcher import Dispatcher
 from plugbay.errors import PlugbayError
 from plugbay.flow.reactor import Done
 from plugbay.journal.scopes import Scope
+
+# Set in a thread that makes blocking calls for a coroutine, which waits on that event loop.
+awaiting_loop: ContextVar[Any] = ContextVar("awaiting_loop", default=None)
 
 
 class Flights:
@@ -26,6 +31,7 @@ class Flights:
 
     def run(self, call: Call) -> Receipt:
         """Dispatch in this thread if the call is alone, and with the others if not."""
+        call.loop = awaiting_loop.get()
         if self._live and not (call.on_progress or call.on_output):
             return self._run_with_others(call)
         self._live[call] = threading.get_ident()

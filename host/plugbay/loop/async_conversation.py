@@ -10,6 +10,7 @@ from typing import Any
 from plugbay.async_host import AsyncHost, in_its_own_thread
 from plugbay.calls import Receipt
 from plugbay.dispatch.documents import DocumentSource
+from plugbay.dispatch.flights import awaiting_loop
 from plugbay.dispatch.inputs import Arguments
 from plugbay.loop.conversation import Conversation, OnEvent
 from plugbay.loop.events import Turn
@@ -53,10 +54,14 @@ class AsyncConversation:
             finally:
                 asking.cancel()
 
+        def run() -> Turn:
+            awaiting_loop.set(loop)
+            return verb(on_event=emit)
+
         self.blocking._decide = decide
         emit = on_event and self._host._on_this_loop(on_event)
         try:
-            return await self._in_a_thread(partial(verb, on_event=emit))
+            return await self._in_a_thread(run)
         finally:
             self.blocking._decide = None
 

@@ -9,7 +9,7 @@ from plugbay.dispatch.targets import PROVIDER
 from plugbay.loop.catalogue import OWN, Catalogue
 from plugbay.models import Message, ModelTool, estimate_tokens
 from plugbay.validation import Validator
-from plugbay.validation.shapes import TEXT, closed
+from plugbay_abi.shapes import TEXT, closed
 
 ATTACH = "plugbay/attach"
 

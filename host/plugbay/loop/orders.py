@@ -43,8 +43,7 @@ def admit(host: Host, scope: Scope, order: Order, call_id: str, conversation: st
 def _records(host: Host, table: Document, tool: str) -> list[dict[str, Any]]:
     from plugbay.records import read_records
 
-    package, _, name = tool.partition("/")
-    declared = host.package(package).tools.get(name) if "@" in package else host.tools().get(tool)
+    declared = host.tool(tool)
     with tempfile.TemporaryDirectory(dir=host._core.home.scratch) as folder:
         try:
             return read_records(table.save(folder), declared.records if declared else None).records

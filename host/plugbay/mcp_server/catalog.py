@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import mcp_types as types
 
 from plugbay import Tool, offering
-from plugbay.validation.shapes import TEXT, closed
+from plugbay_abi.shapes import TEXT, closed
 
 CALL, RUN, RECEIPT = offering.CALL, offering.RUN, offering.RECEIPT
 

@@ -4,8 +4,8 @@ import functools
 
 from plugbay.calls import Ended
 from plugbay.validation import Validator
-from plugbay.validation.shapes import TEXT, array, closed
 from plugbay_abi import ABI, limits, values
+from plugbay_abi.shapes import TEXT, array, closed
 from plugbay_abi.wire import MAX_HEAD_BYTES, Head
 
 MAX_BODY_BYTES = limits.VALUE_BYTES + 2 * limits.CHUNK_BYTES

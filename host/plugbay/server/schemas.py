@@ -9,8 +9,8 @@ from plugbay.calls import Status
 from plugbay.packages.model import RISKS
 from plugbay.server.refusals import RequestError
 from plugbay.validation import Validator
-from plugbay.validation.shapes import COUNT, FLAG, INTEGER, TEXT, array, closed, growing, or_null
 from plugbay_abi import values
+from plugbay_abi.shapes import COUNT, FLAG, INTEGER, TEXT, array, closed, growing, or_null
 
 VERSION = 1
 ID_PATTERN = "[A-Za-z0-9_][A-Za-z0-9_.:@+-]{0,127}"

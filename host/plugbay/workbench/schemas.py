@@ -4,8 +4,8 @@ from typing import Any
 
 from plugbay import Status
 from plugbay.home.home import TRACKS
-from plugbay.validation.shapes import TEXT, array, closed
 from plugbay.workbench.showing import PARTS
+from plugbay_abi.shapes import TEXT, array, closed
 
 
 def _whole(least: int, most: int) -> dict[str, Any]:

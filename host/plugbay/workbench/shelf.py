@@ -40,8 +40,7 @@ def skill(host: Host, ref: str) -> dict[str, Any]:
 
 
 def records_schema(host: Host, tool: str) -> Any:
-    ref, _, name = tool.rpartition("/")
-    declared = host.package(ref).tools.get(name) if "@" in ref else host.tools().get(tool)
+    declared = host.tool(tool)
     return declared and declared.records
 
 

@@ -8,18 +8,13 @@ from typing import Any
 
 from plugbay import Action, Cue, Edit, Operation, Resource, Writer
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import closed
 
 Item = dict[str, Any]
 
 ID = {"type": "string", "pattern": "^[A-Za-z0-9_-]{1,40}$"}
 LINE = {"type": "string", "maxLength": 2000, "pattern": r"\S"}
 PROSE = {"type": "string", "maxLength": 10_000}
-FLAG = {"type": "boolean"}
-
-
-def shape(required: dict[str, Any] | None = None, /, **optional: Any) -> dict[str, Any]:
-    schema = {"type": "object", "additionalProperties": False, "required": list(required or ())}
-    return schema | {"properties": (required or {}) | optional}
 
 
 def several(schema: dict[str, Any], most: int = 500) -> dict[str, Any]:
@@ -74,7 +69,7 @@ def focusing(argument: str) -> Action:
         find(resource, given[argument])
         return [Cue({"focus": given[argument]})]
 
-    return Action(shape({argument: ID}), focus)
+    return Action(closed({argument: ID}), focus)
 
 
 @dataclass(frozen=True)
@@ -91,9 +86,9 @@ class Collection:
     beside: Callable[[Resource, str, bool], list[Edit]] = lambda resource, item_id, comes: []
 
     def writers(self) -> dict[str, Writer]:
-        adding = shape({"items": several(shape(self.required, **self.optional))})
-        updating = shape({"items": several(self._changes())})
-        removing = shape({"ids": several(ID) | {"uniqueItems": True}})
+        adding = closed({"items": several(closed(self.required, **self.optional))})
+        updating = closed({"items": several(self._changes())})
+        removing = closed({"ids": several(ID) | {"uniqueItems": True}})
         return {
             "add": Writer(f"Add {self.noun}s at the end.", adding, self._adding),
             "update": Writer(f"Change fields of {self.noun}s.", updating, self._updating, True),
@@ -102,10 +97,10 @@ class Collection:
 
     def actions(self) -> dict[str, Action]:
         return {
-            "add": Action(shape(self.required, **self.optional), self.add),
+            "add": Action(closed(self.required, **self.optional), self.add),
             "edit": Action(self._changes(), change),
-            "remove": Action(shape({"id": ID}), lambda now, given: self.remove(now, given["id"])),
-            "move": Action(shape({"id": ID, "by": {"enum": [-1, 1]}}), _move),
+            "remove": Action(closed({"id": ID}), lambda now, given: self.remove(now, given["id"])),
+            "move": Action(closed({"id": ID, "by": {"enum": [-1, 1]}}), _move),
         }
 
     def add(self, resource: Resource, fields: Item) -> list[Edit]:
@@ -118,7 +113,7 @@ class Collection:
         return [resource.put(item_id, None), *self.beside(resource, item_id, False)]
 
     def _changes(self) -> dict[str, Any]:
-        return shape({"id": ID}, **self.required, **self.optional) | {"minProperties": 2}
+        return closed({"id": ID}, **self.required, **self.optional) | {"minProperties": 2}
 
     def _adding(self, given: Item) -> list[Operation]:
         named = next(iter(self.required))

@@ -10,6 +10,7 @@ from typing import Any
 
 from plugbay import Limits, Package, PackageError, Permissions, PlugbayError, Tool, Validator
 from plugbay_abi import ABI, values
+from plugbay_abi.shapes import FLAG, INTEGER, TEXT, array, closed
 
 SCHEMA_ID = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json"
 EXTENSION = "dev.plugbay"
@@ -17,56 +18,39 @@ EXTENSION = "dev.plugbay"
 _POINTER = f"/extensions/{EXTENSION}"
 _MAX_BYTES = 4 * 1024 * 1024
 _ENTRY_HINT = 'Write "entry": "module:function", or "script": "./scripts/name.py".'
-_FLAG = {"type": "boolean"}
-_TEXT = {"type": "string"}
-_TEXTS = {"type": "array", "items": _TEXT}
+_TEXTS = array(TEXT)
 _SCHEMA = {"type": ["object", "boolean"]}
-
-
-def _closed(properties: dict[str, Any], *required: str) -> dict[str, Any]:
-    closed = {"type": "object", "additionalProperties": False}
-    return closed | {"properties": properties, "required": list(required)}
-
-
-_TOOL = _closed(
-    {
-        "entry": {"type": "string", "pattern": r"^\w+(\.\w+)*:\w+$"},
-        "script": _TEXT,
-        "runtime": _TEXT,
-        "description": _TEXT,
-        "risk": {"enum": ["low", "medium", "high"]},
-        **dict.fromkeys(("input", "output", "records"), _SCHEMA),
-    }
+_TOOL = closed(
+    entry=TEXT | {"pattern": r"^\w+(\.\w+)*:\w+$"},
+    script=TEXT,
+    runtime=TEXT,
+    description=TEXT,
+    risk={"enum": ["low", "medium", "high"]},
+    input=_SCHEMA,
+    output=_SCHEMA,
+    records=_SCHEMA,
 )
-_OURS = _closed(
-    {
-        "abi": {"const": ABI},
-        "dependencies": _TEXTS,
-        "permissions": _closed(
-            {"store": _FLAG, "shared_memory": _FLAG, "network": _TEXTS, "secrets": _TEXTS}
-        ),
-        "limits": _closed(
-            {
-                "timeout_s": {"type": "number", "exclusiveMinimum": 0},
-                "memory_mb": {"type": "integer", "minimum": 64},
-                "disk_mb": {"type": "integer", "minimum": 1},
-                "processes": {"type": "integer", "minimum": 1},
-            }
-        ),
-        "tools": {
-            "type": "object",
-            "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"},
-            "additionalProperties": _TOOL,
-        },
-    },
-    "abi",
-    "tools",
+_TOOLS = {
+    "type": "object",
+    "propertyNames": {"pattern": "^[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}$"},
+    "additionalProperties": _TOOL,
+}
+_OURS = closed(
+    {"abi": {"const": ABI}, "tools": _TOOLS},
+    dependencies=_TEXTS,
+    permissions=closed(store=FLAG, shared_memory=FLAG, network=_TEXTS, secrets=_TEXTS),
+    limits=closed(
+        timeout_s={"type": "number", "exclusiveMinimum": 0},
+        memory_mb=INTEGER | {"minimum": 64},
+        disk_mb=INTEGER | {"minimum": 1},
+        processes=INTEGER | {"minimum": 1},
+    ),
 )
 _FIELDS = {
     "$schema": {"const": SCHEMA_ID},
-    **dict.fromkeys(("name", "description", "homepage", "repository", "license"), _TEXT),
-    "version": {"type": "string", "maxLength": 128},
-    "author": _closed(dict.fromkeys(("name", "email", "url"), _TEXT)),
+    **dict.fromkeys(("name", "description", "homepage", "repository", "license"), TEXT),
+    "version": TEXT | {"maxLength": 128},
+    "author": closed(name=TEXT, email=TEXT, url=TEXT),
     "keywords": _TEXTS,
     "extensions": {"properties": {EXTENSION: _OURS}},
 }

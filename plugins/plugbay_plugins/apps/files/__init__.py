@@ -7,8 +7,9 @@ from pathlib import Path
 
 from plugbay import Action, App, Cue, Edit, FileGrant, Host, Receipt, Request, Resource
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import FLAG, closed
 from plugbay_plugins.apps.files.line_ends import with_line_ends
-from plugbay_plugins.apps.items import FLAG, ID, Item, put_state, shape, state
+from plugbay_plugins.apps.items import ID, Item, put_state, state
 from plugbay_plugins.files import browsing, places, replacing, texts
 from plugbay_plugins.files.places import Place
 
@@ -114,8 +115,8 @@ def _observe(receipt: Receipt) -> Cue | None:
 
 def app(host: Host) -> App:
     files = _Files(host)
-    open_folder = Action(shape({"handle": ID}, path=_PATH), files.open_folder, "unsaved_work")
-    reveal = Action(shape(_WHERE), files.reveal, "unsaved_work")
+    open_folder = Action(closed({"handle": ID}, path=_PATH), files.open_folder, "unsaved_work")
+    reveal = Action(closed(_WHERE), files.reveal, "unsaved_work")
     content = {
         "text": {"type": "string", "maxLength": _MOST_SHOWN},
         "sha256": {"type": ["string", "null"]},
@@ -128,12 +129,12 @@ def app(host: Host) -> App:
         actions={"openFolder": open_folder},
         commands={"openFolder": open_folder, "reveal": reveal},
         requests={
-            "grants": Action(shape(), files.grants),
-            "grant": Action(shape({"path": _PATH, "writable": FLAG}), files.grant),
-            "revoke": Action(shape({"handle": ID}), files.revoke),
-            "list": Action(shape(_WHERE), files.listing),
-            "read": Action(shape(_WHERE), files.read),
-            "save": Action(shape(_WHERE | content), files.save),
+            "grants": Action(closed(), files.grants),
+            "grant": Action(closed({"path": _PATH, "writable": FLAG}), files.grant),
+            "revoke": Action(closed({"handle": ID}), files.revoke),
+            "list": Action(closed(_WHERE), files.listing),
+            "read": Action(closed(_WHERE), files.read),
+            "save": Action(closed(_WHERE | content), files.save),
         },
         summary=files.summary,
         permit=files.permit,

@@ -7,8 +7,9 @@ import fsrs
 
 from plugbay import Action, App, Edit, Resource
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import closed
 from plugbay_plugins.apps import items
-from plugbay_plugins.apps.items import ID, LINE, Item, put_state, several, shape, state
+from plugbay_plugins.apps.items import ID, LINE, Item, put_state, several, state
 
 _RATINGS = {rating.name.lower(): rating for rating in fsrs.Rating}
 _SCHEDULER = fsrs.Scheduler(enable_fuzzing=False)  # So the buttons show the true intervals.
@@ -100,23 +101,23 @@ def _read(deck: Resource, given: Item) -> Item:
 
 
 _CARDS = items.Collection("card", {"front": LINE, "back": LINE}, {}, {}, _beside)
-_START = Action(shape(cards=several(ID)), _start)
+_START = Action(closed(cards=several(ID)), _start)
 
 APP = App(
     "flashcards",
     "Flashcards",
     "deck",
     Path(__file__).with_name("view"),
-    read=Action(shape(), _read),
+    read=Action(closed(), _read),
     writers=_CARDS.writers(),
     actions=_CARDS.actions()
     | {
         "startReview": _START,
-        "grade": Action(shape({"id": ID, "rating": {"enum": list(_RATINGS)}}), _grade),
-        "endReview": Action(shape(), lambda deck, given: [put_state(deck, "review", None)]),
+        "grade": Action(closed({"id": ID, "rating": {"enum": list(_RATINGS)}}), _grade),
+        "endReview": Action(closed(), lambda deck, given: [put_state(deck, "review", None)]),
     },
     commands={"startReview": _START},
-    requests={"intervals": Action(shape({"id": ID}), _intervals)},
+    requests={"intervals": Action(closed({"id": ID}), _intervals)},
     summary=_summary,
     check=_check,
 )

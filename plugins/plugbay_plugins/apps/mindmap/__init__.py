@@ -6,8 +6,9 @@ from pathlib import Path
 
 from plugbay import Action, App, Cue, Edit, Operation, Resource, Validator, Writer
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import closed
 from plugbay_plugins.apps import items, libraries
-from plugbay_plugins.apps.items import ID, LINE, Item, brief, find, several, shape
+from plugbay_plugins.apps.items import ID, LINE, Item, brief, find, several
 
 ROOT = "root"
 
@@ -15,10 +16,10 @@ _DEEPEST = 50
 _INDEX = {"type": "integer", "minimum": 0, "description": "Its place among its siblings."}
 _NEW_ID = ID | {"description": "An id of your choice, for later nodes to name as their parent."}
 _SHAPES = {
-    "add_node": shape({"parent": ID, "text": LINE}, id=_NEW_ID, index=_INDEX),
-    "update_node": shape({"id": ID, "text": LINE}),
-    "move_node": shape({"id": ID, "parent": ID}, index=_INDEX),
-    "delete_node": shape({"id": ID}),
+    "add_node": closed({"parent": ID, "text": LINE}, id=_NEW_ID, index=_INDEX),
+    "update_node": closed({"id": ID, "text": LINE}),
+    "move_node": closed({"id": ID, "parent": ID}, index=_INDEX),
+    "delete_node": closed({"id": ID}),
 }
 _VALIDATORS = {kind: Validator(schema) for kind, schema in _SHAPES.items()}
 
@@ -117,35 +118,35 @@ def _editing(given: Item) -> list[Operation]:
     return operations
 
 
-_ANY_KIND = shape({"kind": {"enum": list(_SHAPES)}}, id=ID, parent=ID, text=LINE, index=_INDEX)
+_ANY_KIND = closed({"kind": {"enum": list(_SHAPES)}}, id=ID, parent=ID, text=LINE, index=_INDEX)
 
 APP = App(
     "mindmap",
     "Mind maps",
     "mind map",
     Path(__file__).with_name("view"),
-    read=Action(shape(node=ID | {"description": "Read only this node's branch."}), _read),
+    read=Action(closed(node=ID | {"description": "Read only this node's branch."}), _read),
     writers={
         "add_nodes": Writer(
             f'Add nodes to a mind map, in order. The root\'s id is "{ROOT}".',
-            shape({"nodes": several(_SHAPES["add_node"])}),
+            closed({"nodes": several(_SHAPES["add_node"])}),
             lambda given: [_operation("add_node", each) for each in given["nodes"]],
         ),
         "edit_nodes": Writer(
             "Change a mind map, in order: add_node {parent, text, id?, index?}, "
             "update_node {id, text}, move_node {id, parent, index?}, delete_node {id}. "
             "To only add, use mindmap/add_nodes.",
-            shape({"operations": several(_ANY_KIND)}),
+            closed({"operations": several(_ANY_KIND)}),
             _editing,
             destructive=True,
         ),
     },
     actions={kind: Action(_SHAPES[kind], edits) for kind, edits in _EDITS.items()}
-    | {"shift": Action(shape({"id": ID, "by": {"enum": [-1, 1]}}), _shift)},
+    | {"shift": Action(closed({"id": ID, "by": {"enum": [-1, 1]}}), _shift)},
     commands={
         "focusNode": items.focusing("node"),
         "setView": Action(
-            shape({"view": {"enum": ["map", "outline"]}}), lambda tree, given: [Cue(given)]
+            closed({"view": {"enum": ["map", "outline"]}}), lambda tree, given: [Cue(given)]
         ),
     },
     summary=lambda tree: {"nodes": len(tree.items), "root": tree.items[ROOT]["text"]},

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from plugbay import Action, App, Cue, Edit, Operation, Resource, Writer
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import FLAG, closed
 from plugbay_plugins.apps import libraries
-from plugbay_plugins.apps.items import FLAG, LINE, Item, brief, shape
+from plugbay_plugins.apps.items import LINE, Item, brief
 from plugbay_plugins.apps.note.headings import headings, section
 from plugbay_plugins.files import comparing
 
@@ -116,30 +117,30 @@ APP = App(
     "Notes",
     "note",
     Path(__file__).with_name("view"),
-    read=Action(shape(heading=_HEADING), _read),
+    read=Action(closed(heading=_HEADING), _read),
     writers={
         "append": Writer(
             "Add Markdown on a new line: at the end of the note, or of a heading's section.",
-            shape(
+            closed(
                 {"text": _SOME_TEXT}, heading=_HEADING, position={"enum": ["end", "after_heading"]}
             ),
             _append,
         ),
         "insert": Writer(
             "Insert text `offset` characters into the note, as it was at `revision`.",
-            shape({"text": _SOME_TEXT, "offset": _OFFSET}),
+            closed({"text": _SOME_TEXT, "offset": _OFFSET}),
             _insert,
         ),
         "replace": Writer(
             "Replace `old`, which must occur once unless `all` is set, with `new`.",
-            shape({"old": _SOME_TEXT, "new": _TEXT}, heading=_HEADING, all=FLAG),
+            closed({"old": _SOME_TEXT, "new": _TEXT}, heading=_HEADING, all=FLAG),
             _replace,
             destructive=True,
         ),
-        "set": Writer("Replace all of a note.", shape({"text": _TEXT}), _set, destructive=True),
+        "set": Writer("Replace all of a note.", closed({"text": _TEXT}), _set, destructive=True),
     },
-    commands={"scrollToHeading": Action(shape({"heading": _HEADING}), _scroll)},
-    requests={"outline": Action(shape(), _outline)},
+    commands={"scrollToHeading": Action(closed({"heading": _HEADING}), _scroll)},
+    requests={"outline": Action(closed(), _outline)},
     summary=_summary,
     has_text=True,
     libraries={"codemirror": libraries.find("elements/codemirror/dist")},

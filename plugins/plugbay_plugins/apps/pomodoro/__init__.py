@@ -5,7 +5,8 @@ from pathlib import Path
 
 from plugbay import Action, App, Edit, Resource
 from plugbay_abi import ToolError
-from plugbay_plugins.apps.items import FLAG, LINE, Item, put_state, shape, state
+from plugbay_abi.shapes import FLAG, closed
+from plugbay_plugins.apps.items import LINE, Item, put_state, state
 
 _MINUTES = {"type": "integer", "minimum": 1, "maximum": 180}
 _OPTIONS: Item = {"focus_minutes": 25, "break_minutes": 5, "strict": False}
@@ -88,13 +89,13 @@ def _summary(clock: Resource) -> Item:
 
 
 _COMMANDS = {
-    "start": Action(shape(task=LINE, minutes=_MINUTES), _start),
-    "pause": Action(shape(), _pause, yields_to="nothing"),
-    "resume": Action(shape(), _resume, yields_to="nothing"),
-    "stop": Action(shape(), _stop, yields_to="nothing"),
+    "start": Action(closed(task=LINE, minutes=_MINUTES), _start),
+    "pause": Action(closed(), _pause, yields_to="nothing"),
+    "resume": Action(closed(), _resume, yields_to="nothing"),
+    "stop": Action(closed(), _stop, yields_to="nothing"),
 }
-_STATUS = Action(shape(), lambda clock, given: _summary(clock))
-_CONFIGURE = Action(shape(focus_minutes=_MINUTES, break_minutes=_MINUTES, strict=FLAG), _configure)
+_STATUS = Action(closed(), lambda clock, given: _summary(clock))
+_CONFIGURE = Action(closed(focus_minutes=_MINUTES, break_minutes=_MINUTES, strict=FLAG), _configure)
 
 APP = App(
     "pomodoro",

@@ -4,11 +4,12 @@ from pathlib import Path
 
 from plugbay import Action, App, Edit, Resource
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import closed
 from plugbay_plugins.apps import items
-from plugbay_plugins.apps.items import ID, LINE, PROSE, Item, brief, put_state, shape, state
+from plugbay_plugins.apps.items import ID, LINE, PROSE, Item, brief, put_state, state
 
 _CHOICES = {"type": "array", "items": LINE, "maxItems": 10, "uniqueItems": True}
-_ANSWERING = shape({"id": ID, "text": PROSE})
+_ANSWERING = closed({"id": ID, "text": PROSE})
 
 
 def _current(bank: Resource) -> str | None:
@@ -66,14 +67,14 @@ _QUESTIONS = items.Collection(
     {"choices": [], "explanation": ""},
     _beside,
 )
-_FOCUS = Action(shape({"question": ID}), _focus)
+_FOCUS = Action(closed({"question": ID}), _focus)
 
 APP = App(
     "qbank",
     "Questions",
     "question bank",
     Path(__file__).with_name("view"),
-    read=Action(shape(), _read),
+    read=Action(closed(), _read),
     writers=_QUESTIONS.writers(),
     actions=_QUESTIONS.actions()
     | {

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from plugbay import Action, App, Operation, Resource, Writer
 from plugbay_abi import ToolError
+from plugbay_abi.shapes import FLAG, closed
 from plugbay_plugins.apps import items
-from plugbay_plugins.apps.items import FLAG, ID, LINE, Item, several, shape
+from plugbay_plugins.apps.items import ID, LINE, Item, several
 
 _DUE = {"type": ["string", "null"], "pattern": r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$"}
 _TASKS = items.Collection(
@@ -43,18 +44,18 @@ APP = App(
     "To-do",
     "to-do list",
     Path(__file__).with_name("view"),
-    read=Action(shape(), lambda tasks, given: {"items": items.ordered(tasks)}),
+    read=Action(closed(), lambda tasks, given: {"items": items.ordered(tasks)}),
     writers=_TASKS.writers()
     | {
         "complete": Writer(
             "Mark tasks as done or, with `done` false, as open.",
-            shape({"ids": several(ID)}, done=FLAG),
+            closed({"ids": several(ID)}, done=FLAG),
             _complete,
         )
     },
     actions=_TASKS.actions(),
     commands={
-        "showList": Action(shape(), lambda tasks, given: []),
+        "showList": Action(closed(), lambda tasks, given: []),
         "focusItem": items.focusing("item"),
     },
     summary=_summary,

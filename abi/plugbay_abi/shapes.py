@@ -1,4 +1,4 @@
-"""Writing the host's own schemas."""
+"""Writing the schemas of the host and its built-in providers."""
 
 from typing import Any
 
