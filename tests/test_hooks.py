@@ -73,6 +73,18 @@ def test_a_stoppable_tool_reports_progress_and_says_what_it_did(open_host, monke
     release.set()
 
 
+def test_a_policy_may_wrap_the_others_or_take_no_request(open_host):
+    class Wrapping:
+        @hookimpl(wrapper=True)
+        def plugbay_before_call(self, request):
+            return [Deny(f"{verdict.message}, twice") for verdict in (yield)]
+
+    never = provider(plugbay_before_call=lambda: Deny("no"))
+    assert open_host(providers=[never]).call("plugbay/tools").error.message == "no"
+    refused = open_host(providers=[never, Wrapping()]).call("plugbay/tools")
+    assert refused.error.message == "no, twice"
+
+
 def test_plugbay_opened(open_host):
     met = []
     host = open_host(providers=[provider(plugbay_opened=lambda host: met.append(host.tools()))])

@@ -25,6 +25,7 @@ from plugbay.dispatch.targets import Targets
 from plugbay.dispatch.turns import Turns
 from plugbay.errors import JournalError, PackageError, SandboxError
 from plugbay.home.home import TRACKS, Home
+from plugbay.hooks import direct
 from plugbay.journal import recovery, rows, spool
 from plugbay.journal.scopes import Scope, Scopes
 from plugbay.packages.catalog import Catalog
@@ -67,9 +68,9 @@ class Core:
         self.check_open = self.flights.check_open
         self.fences = Fences(home, self.flights.wake_fenced)
         self.targets = Targets(self.catalog, home.locks, provided, self.publishers.check)
-        self.admission = Admission(
-            self.targets, self.fences, hooks.plugbay_before_call, home.hidden, self.reviews
-        )
+        policy = direct(hooks.plugbay_before_call, "request")
+        self._observers = direct(hooks.plugbay_after_call, "receipt")
+        self.admission = Admission(self.targets, self.fences, policy, home.hidden, self.reviews)
         describe = partial(_describe, self.pool, starter, self.catalog.shelf)
         self.installer = Installer(
             home.hidden,
@@ -92,7 +93,7 @@ class Core:
         """The receipt is already true, so a failing observer must not keep it from the caller."""
         if not receipt.replayed:
             try:
-                self.hooks.plugbay_after_call(receipt=receipt)
+                self._observers(receipt)
             except Exception:
                 logging.getLogger("plugbay").exception("an observer of %s failed", receipt.id)
         return receipt

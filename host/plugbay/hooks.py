@@ -2,7 +2,7 @@
 
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -109,6 +109,15 @@ def flattened(answers: list[Any]) -> Iterator[Any]:
     """An answer that is no list comes through whole, for the caller to take or refuse."""
     for answer in answers:
         yield from answer if isinstance(answer, Iterable) else [answer]
+
+
+def direct(hook: pluggy.HookCaller, parameter: str) -> Callable[[Any], list[Any]]:
+    """For the hooks that meet every call, where pluggy's general loop is a twelfth of its cost."""
+    found = hook.get_hookimpls()[::-1]
+    if any(each.wrapper or each.hookwrapper or each.argnames != (parameter,) for each in found):
+        return lambda value: hook(**{parameter: value})
+    functions = [each.function for each in found]
+    return lambda value: [answer for each in functions if (answer := each(value)) is not None]
 
 
 def _check_marked(provider: object) -> None:

@@ -31,7 +31,7 @@ class Admission:
         self,
         targets: Targets,
         fences: Fences,
-        policy: Callable[..., list[Any]],
+        policy: Callable[[Request], list[Any]],
         hidden: Callable[[], tuple[Path, ...]],
         reviews: Reviews,
     ) -> None:
@@ -240,7 +240,7 @@ class Admission:
 
     def _judge(self, call: Call) -> None:
         try:
-            verdicts = self._policy(request=call.request)
+            verdicts = self._policy(call.request)
         except Exception as error:
             message = f"a policy raised {type(error).__name__}: {error}"
             raise Ended("policy_error", message) from error

@@ -19,7 +19,7 @@ _Task = tuple[Coroutine[Any, Any, Any], Done]
 _Resumption = tuple[_Task, Any, BaseException | None]
 _Batch = list[tuple[_Task, Write]]
 
-_GATHER_S = 0.002
+_GATHER_S = 0.005  # As long as Python lets one thread keep the others waiting.
 
 
 class Reactor:

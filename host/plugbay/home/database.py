@@ -28,15 +28,18 @@ class Mergeable(str):
     """
 
     _merged: str
+    _forms: dict[int, str]
 
     def __new__(cls, sql: str, merged: str) -> Self:
         statement = super().__new__(cls, sql)
-        statement._merged = merged
+        statement._merged, statement._forms = merged, {1: sql}
         return statement
 
     def for_rows(self, count: int) -> str:
-        row = f"({','.join('?' * self.count('?'))})"
-        return self if count == 1 else self._merged.format(rows=",".join([row] * count))
+        if count not in self._forms:
+            row = f"({','.join('?' * self.count('?'))})"
+            self._forms[count] = self._merged.format(rows=",".join([row] * count))
+        return self._forms[count]
 
 
 class Fuse:

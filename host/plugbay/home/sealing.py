@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import struct
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -12,6 +13,7 @@ from plugbay.errors import JournalError
 
 KEY_BYTES = 32
 _NONCE_BYTES = 12
+_NONCES = struct.Struct(f"{_NONCE_BYTES}s" * 256)
 
 # Random, but drawn ahead: each draw gives up the GIL. A fork must not use its parent's.
 _nonces: list[bytes] = []
@@ -19,11 +21,9 @@ os.register_at_fork(after_in_child=_nonces.clear)
 
 
 def _more_nonces() -> bytes:
-    drawn = os.urandom(64 * _NONCE_BYTES)
-    _nonces.extend(
-        drawn[at : at + _NONCE_BYTES] for at in range(_NONCE_BYTES, len(drawn), _NONCE_BYTES)
-    )
-    return drawn[:_NONCE_BYTES]
+    first, *rest = _NONCES.unpack(os.urandom(_NONCES.size))
+    _nonces.extend(rest)
+    return bytes(first)
 
 
 class Sealer:
