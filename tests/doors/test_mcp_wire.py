@@ -115,7 +115,12 @@ def test_stdio_outlives_bad_lines_and_ends_with_its_input(site):
             return json.loads(server.stdout.readline())
 
         assert ask("not json")["error"]["code"] == -32700
-        for line, number in [("[]", None), ('{"id": 7}', 7), ('{"id": 1.5, "method": "a"}', None)]:
+        for line, number in [
+            ("[]", None),
+            ('{"id": 7}', 7),
+            ('{"id": 1.5, "method": "a"}', None),
+            ('{"id": true, "result": {}}', None),
+        ]:
             reply = ask(line)
             assert (reply["id"], reply["error"]["code"]) == (number, -32600)
         deep = "[" * 245 + "]" * 245

@@ -39,7 +39,7 @@ def refuse(message: Any, text: str, code: int = types.PARSE_ERROR) -> Refusal:
 
     with contextlib.suppress(orjson.JSONEncodeError):  # Its id may be what is wrong with it.
         match message:
-            case {"id": str() | int() as number}:
+            case {"id": str() | int() as number} if not isinstance(number, bool):
                 is_response = "method" not in message and message.keys() & {"result", "error"}
                 return Refusal(error(number), "response" if is_response else "request")
             case {"method": _} if "id" not in message:
