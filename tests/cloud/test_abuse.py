@@ -10,7 +10,8 @@ import pytest
 
 import plugbay
 from playbook import Playbook, plays
-from plugbay.server import accounts, conversations
+from plugbay.server import accounts, conversations, relaying
+from plugbay.server import runs as stored_runs
 from plugbay.server.limits import Limits
 from plugbay.server.running import serving
 from plugbay.server.store import now
@@ -38,6 +39,10 @@ class Stranger:
             return json.loads(
                 next(each for each in response.iter_lines() if each.startswith("data"))[6:]
             )
+
+    def claim(self, request):
+        body = {key: request[key] for key in ("id", "position")} | {"mark": "first"}
+        return self._http.post("device/claims", json=body, headers=self._headers).json()["done"]
 
     def report(self, request, **receipt):
         body = {key: request[key] for key in ("id", "position")} | {
@@ -214,6 +219,50 @@ def test_an_approver_reads_what_the_server_holds(person):
     assert '"to": "all"' in shown["tool"] and '{"row":1}' in shown["tool"]
     assert '[{"row": 2}]' in shown["upload"]
     assert all(part in shown["script"] for part in ("demo/a.py", "--all", "typed"))
+
+
+def test_a_step_with_outside_effects_is_not_offered_again_after_a_rollback(person):
+    device = Stranger(me := person())
+    me.post("calls?wait=0", id="pay", tool="p/t")
+    asking = {"status": "pending", "digest": "d"}
+    assert device.report(device.next(), **asking) == 200
+    me.post("calls/pay/answer?wait=0", answer={"approved": True})
+    assert device.claim(request := device.next())
+    view = {"kind": "form", "title": "Again?", "schema": {}}
+    assert device.report(request, **asking, approved=True, view=view, step=1) == 200
+    me.post("calls/pay/answer?wait=0", answer={})
+    assert device.report(device.next(), **asking) == 200
+    assert me.get("calls/pay")["status"] == "unknown"
+
+
+def test_the_audit_has_the_true_end_of_a_claimed_call_that_was_erased(person, monkeypatch):
+    monkeypatch.setattr(relaying, "GRACE_S", 0.1)
+    device = Stranger(me := person())
+    me.post("calls?wait=0", id="pay", tool="p/t")
+    assert device.claim(request := device.next())
+    me.post("calls/pay/cancel")
+    assert me.get("calls/pay", wait=20)["status"] == "unknown"
+    conversations.prune(me.server.store, now())
+    assert device.report(request, status="completed") == 200
+    assert me.audit()[-1]["status"] == "completed"
+
+
+def test_erasing_an_abandoned_run_leaves_no_unread_message(person, limited):
+    with limited() as server:
+        me, store = person(server=server), server.store
+        device = Stranger(me)
+        reading = plays(("plugbay__run", {"skill": "demo", "script": "a.py"}))
+        run = me.post("runs", text=reading, conversation="talk")["id"]
+        request = device.next()
+        with store.transaction(me.name) as tx:
+            stored_runs.post(
+                store, tx, stored_runs.get(store, tx, f"{me.name}/{run}"), "private", False
+            )
+            tx.write("UPDATE inbox SET sealed = ?", b"damaged" * 8)
+        assert device.report(request, status="completed", exit_code=0) == 200
+        me.run_when(run, "failed")
+        conversations.erase(store, f"{me.name}/talk")
+        assert store.query("SELECT used FROM accounts") == [(0,)]
 
 
 def test_pruning_keeps_what_an_open_call_needs(me, host):

@@ -15,6 +15,16 @@ from support import ending, eventually, write_files
 REPORT = Errands._report
 
 
+class Bank:
+    def __init__(self, risk):
+        self.risk, self.paid = risk, []
+
+    @plugbay.hookimpl
+    def plugbay_tools(self):
+        tool = plugbay.Tool("bank/pay", risk=self.risk)
+        return [plugbay.ProviderTool(tool, lambda request: self.paid.append(request.id))]
+
+
 def test_a_call_runs_once_on_the_device_under_a_cloud_key(cloud, host, runs):
     first, again = (cloud.call("work/count", call_id="once") for _ in range(2))
     assert (first.value, first.replayed, again.value, again.replayed, runs()) == (
@@ -232,16 +242,10 @@ def test_a_restored_home_is_a_new_device(me, host, device, open_host, tmp_path):
 def test_a_machine_that_was_rolled_back_repeats_no_outside_effect(
     me, host, open_host, tmp_path, monkeypatch, wire, risk
 ):
-    class Bank:
-        @plugbay.hookimpl
-        def plugbay_tools(self):
-            tool = plugbay.Tool("bank/pay", risk=risk)
-            return [plugbay.ProviderTool(tool, lambda request: paid.append(request.id))]
-
-    paid = []
+    paid = (bank := Bank(risk)).paid
     monkeypatch.setattr("plugbay.home.home.Home.copy_mark", lambda home: 0)  # It cannot tell.
     me.sign_in(host, wire.url)
-    with plugbay.Device(before := open_host(providers=[Bank()])):
+    with plugbay.Device(before := open_host(providers=[bank])):
         if risk == "high":
             me.post("calls", id="pay", tool="bank/pay")
         before.backup(tmp_path / "copy", tmp_path / "key")
@@ -252,9 +256,7 @@ def test_a_machine_that_was_rolled_back_repeats_no_outside_effect(
             me.post("calls?wait=0", id="pay", tool="bank/pay")
         eventually(lambda: paid)
     monkeypatch.setattr(Errands, "_report", REPORT)
-    with plugbay.Device(
-        open_host(tmp_path / "copy", key_file=tmp_path / "key", providers=[Bank()])
-    ):
+    with plugbay.Device(open_host(tmp_path / "copy", key_file=tmp_path / "key", providers=[bank])):
         lost = me.get("calls/pay", wait=20)
         assert (lost["status"], lost["error"]["code"], paid) == ("unknown", "device_lost", ["pay"])
         wire.swallow_reply = b"POST /v1/device/claims"
@@ -262,6 +264,30 @@ def test_a_machine_that_was_rolled_back_repeats_no_outside_effect(
         me.post("calls/next/answer", answer={"approved": True})
         assert (me.get("calls/next")["status"], wire.swallow_reply) == ("completed", None)
     assert paid == ["pay", "next"]
+
+
+def test_a_rolled_back_machine_that_returns_late_does_not_call_its_effect_cancelled(
+    me, host, open_host, tmp_path, monkeypatch
+):
+    def call():
+        return calls.find(me.server.store, me.server.store, f"{me.name}/pay")
+
+    monkeypatch.setattr("plugbay.home.home.Home.copy_mark", lambda home: 0)
+    monkeypatch.setattr(relaying, "GRACE_S", 0.1)
+    providers = [bank := Bank("high")]
+    with plugbay.Device(before := open_host(providers=providers)):
+        me.post("calls", id="pay", tool="bank/pay")
+        before.backup(tmp_path / "copy", tmp_path / "key")
+        monkeypatch.setattr(Errands, "_report", lambda *given: None)
+        me.post("calls/pay/answer?wait=0", answer={"approved": True})
+        eventually(lambda: bank.paid)
+    monkeypatch.setattr(Errands, "_report", REPORT)
+    me.post("calls/pay/cancel")
+    eventually(lambda: call().status == "unknown")
+    restored = open_host(tmp_path / "copy", key_file=tmp_path / "key", providers=providers)
+    with plugbay.Device(restored):
+        eventually(lambda: call().position is None)
+    assert (call().status, bank.paid) == ("unknown", ["pay"])
 
 
 def test_a_sign_out_ends_the_service_and_a_running_call_is_only_recorded(

@@ -43,6 +43,7 @@ class Call(Keyed):
     request: Json | None = None  # What its device has yet to answer, without the input.
     receipt: Json | None = None
     claim: str | None = None  # Its device's mark, from when it said that it acts on the request.
+    claimed_at: int | None = None  # How far the call had got at its last claim.
 
     @property
     def is_open(self) -> bool:
@@ -177,4 +178,4 @@ def _plain(call: Call) -> tuple[Any, ...]:
 
 def _sealed(store: Store, call: Call) -> bytes:
     rest = call.tool, list(call.package), call.digest, call.documents, call.request, call.receipt
-    return store.seal("call", call.key, (*rest, call.claim), *_plain(call)[1:])
+    return store.seal("call", call.key, (*rest, call.claim, call.claimed_at), *_plain(call)[1:])

@@ -123,7 +123,7 @@ class Relay:
             if call.position != position:
                 raise RequestError("unknown_call", f"that request for {call_id} was withdrawn")
             if call.claim is None:
-                call.claim = mark
+                call.claim, call.claimed_at = mark, _how_far(call.receipt or {})
                 calls.update(self._store, tx, call)
         return call.claim == mark
 
@@ -143,7 +143,7 @@ class Relay:
                 return
             if call.asks == "cancel" and receipt["status"] == Status.PENDING:
                 raise RequestError("invalid_request", "a cancelled call cannot be pending")
-            if call.claim and _has_forgotten(call.receipt or {}, receipt):
+            if _has_forgotten(call, receipt):
                 receipt = receipts.made(Status.UNKNOWN, _FORGOTTEN) | {"admitted": True}
             is_erased = (call.receipt or {}).get("erased")
             was_open, call.status, call.receipt = call.is_open, receipt["status"], receipt
@@ -208,10 +208,13 @@ class Relay:
         audit.record(self._store, tx, call.account, action, **what, **where, **details)
 
 
-def _has_forgotten(earlier: Json, reported: Json) -> bool:
-    """A journal that has acted on a request has got further than it was before."""
-    before, after = (
-        (bool(each.get("admitted")), bool(each.get("approved")), len(each.get("answers", ())))
-        for each in (earlier, reported)
-    )
-    return after <= before and reported["status"] != Status.UNKNOWN
+def _has_forgotten(call: Call, reported: Json) -> bool:
+    """A journal that has acted on a request has, ever after, got further than it was before."""
+    if call.claimed_at is None or reported["status"] == Status.UNKNOWN:
+        return False
+    return _how_far(reported) <= call.claimed_at
+
+
+def _how_far(receipt: Json) -> int:
+    passed = receipt.get("admitted"), receipt.get("approved")
+    return sum(map(bool, passed)) + len(receipt.get("answers", ()))

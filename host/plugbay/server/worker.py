@@ -126,6 +126,7 @@ class Worker:
             seq = runs.count_entries(tx, run.uid)
             runs.append(self._store, tx, run, seq, [{"end": "failed", "error": vars(failure)}])
             tx.write("UPDATE runs SET status = 'failed', ended = ? WHERE key = ?", seq, key)
+            tx.write("DELETE FROM inbox WHERE run = ?", key)
             sql = f"UPDATE calls SET deadline = ? WHERE account = ? AND {OPEN} AND run = ?"
             tx.write(sql, now(), run.account, key)
             ending = {"run": run.id, "status": "failed", "error": failure.code}
