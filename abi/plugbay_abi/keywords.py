@@ -2,14 +2,36 @@
 
 from typing import Any
 
-_KNOWN = """
-    additionalProperties allOf anyOf const contains contentEncoding contentMediaType default
-    dependentRequired deprecated description enum examples exclusiveMaximum exclusiveMinimum format
+_ASSERTING = """
+    $dynamicRef $recursiveRef $ref additionalItems additionalProperties allOf anyOf const contains
+    dependencies dependentRequired dependentSchemas else enum exclusiveMaximum exclusiveMinimum if
     items maxContains maxItems maxLength maxProperties maximum minContains minItems minLength
     minProperties minimum multipleOf not oneOf pattern patternProperties prefixItems properties
-    propertyNames required title uniqueItems
+    propertyNames required then type unevaluatedItems unevaluatedProperties uniqueItems
 """
-_ELSEWHERE = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+_OTHERS = """
+    $anchor $comment $defs $dynamicAnchor $id $recursiveAnchor $schema $vocabulary contentEncoding
+    contentMediaType contentSchema default definitions deprecated description examples format id
+    readOnly title writeOnly
+"""
+ASSERTING = frozenset(_ASSERTING.split())
+KNOWN = ASSERTING.union(_OTHERS.split())
+_ELSEWHERE = {
+    **dict.fromkeys(("ge", "min"), "minimum"),
+    **dict.fromkeys(("le", "max"), "maximum"),
+    "gt": "exclusiveMinimum",
+    "lt": "exclusiveMaximum",
+    "regex": "pattern",
+}
+
+
+def meant(name: str, likeness: float) -> str | None:
+    """The keyword that is most like `name`, if one is that alike, from 0 to 1."""
+    import difflib
+
+    by_letters = {keyword.lower(): keyword for keyword in KNOWN}
+    close = difflib.get_close_matches(name[:64].lower(), by_letters, 1, likeness)
+    return _ELSEWHERE.get(name) or (by_letters[close[0]] if close else None)
 
 
 class Keywords:
@@ -20,9 +42,7 @@ class Keywords:
 
     def __init__(self, **keywords: Any) -> None:
         # JSON Schema ignores a keyword that it does not know, so a typo would check nothing.
-        for name in keywords.keys() - _KNOWN.split():
-            import difflib
-
-            meant = _ELSEWHERE.get(name) or difflib.get_close_matches(name, _KNOWN.split(), 1, 0)[0]
-            raise TypeError(f"{name!r} is not a JSON Schema keyword. Did you mean {meant!r}?")
+        for name in keywords.keys() - KNOWN:
+            guess = meant(name, 0)
+            raise TypeError(f"{name!r} is not a JSON Schema keyword. Did you mean {guess!r}?")
         self.keywords = keywords

@@ -191,7 +191,7 @@ def test_departures_from_the_format_are_noted_and_limits_capped(host, package):
     installed = host.install(source)
     assert installed.notes == (
         "plugin.json: the unknown field 'colour' is ignored",
-        "timeout_s is capped at 3600",
+        "'timeout_s' is capped at 3600",
     )
     assert host.package("pkg") == installed
 

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from plugbay import SchemaError, Validator
+from plugbay.validation import spelling
 from plugbay_abi import values
 from support import ROOT
 
@@ -24,6 +25,7 @@ def test_every_case_that_needs_no_remote_schema():
                 assert "localhost:1234" in str(error), (path.name, group["description"])
                 remote += 1
                 continue
+            assert spelling.slip(group["schema"]) is None
             for case in group["tests"]:
                 checked += 1
                 answers = {validator.violation(case["data"]) is None}

@@ -21,7 +21,7 @@ from plugbay.packages.shelf import Shelved
 from plugbay.packages.sources import Given, Source
 from plugbay.packages.tree import Tree
 from plugbay.packages.updates import History
-from plugbay.validation import SchemaError, Validator
+from plugbay.validation import SchemaError, check_written
 
 if TYPE_CHECKING:
     from plugbay.packages.packing import Packed
@@ -238,13 +238,14 @@ def _checked(limits: Mapping[str, float]) -> dict[str, int]:
 
 def _capped(package: Package) -> Package:
     asked, caps = vars(package.limits), vars(LIMIT_CAPS)
-    notes = [f"{name} is capped at {caps[name]}" for name in asked if asked[name] > caps[name]]
+    notes = [f"{name!r} is capped at {caps[name]}" for name in asked if asked[name] > caps[name]]
     limits = Limits(**{name: min(asked[name], caps[name]) for name in asked})
     return replace(package, limits=limits, notes=(*package.notes, *notes))
 
 
 def _check_schemas(package: Package) -> None:
-    for tool in package.tools.values():
+    # An MCP server's schemas are not its packager's to mend, and were checked as it was listed.
+    for tool in (each for each in package.tools.values() if not each.server):
         for part, kind in (("input", "arguments"), ("records", "one record")):
             schema = getattr(tool, part)
             if isinstance(schema, dict) and "object" not in str(schema.get("type", "object")):
@@ -255,7 +256,7 @@ def _check_schemas(package: Package) -> None:
         for part in ("input", "output", "records"):
             try:
                 if (schema := getattr(tool, part)) is not None:
-                    Validator(schema)
+                    check_written(schema)
             except SchemaError as error:
                 message = f"the {part} schema of {package.name}/{tool.name} is refused: {error}"
                 raise PackageError("invalid_schema", message) from None

@@ -78,6 +78,9 @@ def schema_problem(error: ValidationError) -> str:
     if "retriev" in error.message.lower():
         outside = error.message.partition(" is not present")[0].removeprefix("Resource ")
         return f"it refers to {outside}, and schemas are never fetched (copy it into $defs)"
+    if error.instance_path[-1:] == ["type"]:
+        kinds = "string, number, integer, boolean, array, object or null"
+        return f"{pointer(error.instance_path)}: a type is {kinds}, not {_show(error.instance)}"
     return f"{pointer(error.instance_path)}: {error.message[:300]}".removeprefix(": ")
 
 

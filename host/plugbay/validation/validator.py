@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import jsonschema_rs
 import orjson
 
-from plugbay.validation import alternatives, explain, lists, references
+from plugbay.validation import alternatives, explain, lists, references, spelling
 from plugbay_abi.limits import MIB
 from plugbay_abi.values import pointer
 
@@ -104,6 +104,13 @@ def _first_error(
     except jsonschema_rs.ValidationError as error:
         return error
     return None
+
+
+def check_written(schema: Schema) -> None:
+    """As `Validator`, and also refuses a slip that its author can mend."""
+    Validator(schema)
+    if problem := spelling.slip(schema):
+        raise SchemaError(problem)
 
 
 def _compile(

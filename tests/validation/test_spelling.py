@@ -1,0 +1,37 @@
+"""A slip in a schema must not turn a check off."""
+
+import pytest
+
+import plugbay
+from plugbay.validation import spelling
+
+
+@pytest.mark.parametrize(
+    ("schema", "said"),
+    [
+        ({"requried": ["n"]}, '/requried is no keyword, so it checks nothing. Write "required"'),
+        ({"properties": {"n": {"minimun": 0}}}, '/properties/n/minimun .* "minimum"'),
+        (
+            {"anyOf": [{}, {"properties": {"n": {"max": 0}}}]},
+            '/anyOf/1/properties/n/max .* "maximum"',
+        ),
+        ({"additional_properties": False}, '"additionalProperties"'),
+        ({"hours": {"type": "number"}}, 'Put a field under "properties"'),
+        ({"properties": {"n": {"type": "float"}}}, 'a type is string, number.*, not "float"'),
+    ],
+)
+def test_it_is_refused_at_install(install, schema, said):
+    with pytest.raises(plugbay.PackageError, match=said):
+        install("def take(call): pass", tools={"take": {"records": schema}})
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"properties": {"requried": {}, "min": {"type": "number"}}, "default": {"max": 1}},
+        {"example": 1, "nullable": True, "discriminator": {}, "x-minimun": 0, "$comment": ""},
+        {"$ref": "#/parts", "parts": {"type": "object"}},
+    ],
+)
+def test_names_values_and_other_vocabularies_are_no_slips(schema):
+    assert spelling.slip(schema) is None
