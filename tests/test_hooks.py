@@ -1,5 +1,6 @@
 """One test for each hook, named after it."""
 
+import asyncio
 import logging
 import sys
 import threading
@@ -83,6 +84,53 @@ def test_a_policy_may_wrap_the_others_or_take_no_request(open_host):
     assert open_host(providers=[never]).call("plugbay/tools").error.message == "no"
     refused = open_host(providers=[never, Wrapping()]).call("plugbay/tools")
     assert refused.error.message == "no, twice"
+
+
+@pytest.mark.parametrize(
+    ("status", "expected"),
+    [("partial", ("partial", None)), ("done", ("unknown", "tool_error"))],
+)
+def test_a_tool_may_settle_with_a_statuss_text(open_host, status, expected):
+    tools = [ProviderTool(Tool("ops/say"), lambda request: plugbay.Settled(status, done=["a"]))]
+    shown = open_host(providers=[provider(plugbay_tools=lambda: tools)]).call("ops/say").to_json()
+    assert (shown["status"], shown["error"] and shown["error"]["code"]) == expected
+
+
+def test_an_async_tool_is_cancelled_with_its_call(open_host):
+    cancelled = threading.Event()
+
+    async def wait(request):
+        try:
+            await asyncio.sleep(100)
+        finally:
+            cancelled.set()
+
+    host = open_host(providers=[provider(plugbay_tools=lambda: [ProviderTool(Tool("a/b"), wait)])])
+    assert ending(host.call("a/b", timeout=0.1)) == ("unknown", "timeout")
+    eventually(cancelled.is_set)
+    with pytest.raises(plugbay.PlugbayError, match="the plan of a/b is async"):
+        ProviderTool(Tool("a/b"), wait, plan=wait)
+
+
+def test_a_providers_slip_is_named(open_host, tmp_path):
+    class Forgetful:
+        name = "vault"
+        load = path = store = lambda *given: None
+
+    with pytest.raises(plugbay.PlugbayError, match=r"'vault' failed.*store must return bool"):
+        open_host(providers=[provider(plugbay_key_sources=lambda: [Forgetful()])])
+    tools = [ProviderTool(Tool("a/b", input={"requried": ["n"]}), print)]
+    listed = Package("listed", tools=[Tool("run")])
+    host = open_host(
+        providers=[provider(plugbay_tools=lambda: tools, plugbay_read_package=lambda: listed)]
+    )
+    with pytest.raises(
+        plugbay.PlugbayError, match=r'a/b is refused: /requried .* Write "required"'
+    ):
+        host.call("a/b")
+    (tmp_path / "source").mkdir()
+    with pytest.raises(plugbay.PlugbayError, match=r"package format failed.*a dict, by name"):
+        host.install(tmp_path / "source")
 
 
 def test_plugbay_opened(open_host):

@@ -148,6 +148,14 @@ class Settled:
     done: tuple[str, ...] = ()
     undone: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        endings = [each for each in Status if each not in (Status.PENDING, Status.RUNNING)]
+        if self.status not in endings:
+            raise ValueError(f"a call settles as {', '.join(endings)}, not {self.status!r:.40}")
+        if not isinstance(self.error, CallError | None):
+            raise TypeError(f"its error is a CallError, not a {type(self.error).__name__}")
+        vars(self).update(status=Status(self.status))
+
 
 @dataclass(frozen=True)
 class View:

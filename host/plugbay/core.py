@@ -23,7 +23,7 @@ from plugbay.dispatch.fences import Fences, cancelled, stopped
 from plugbay.dispatch.flights import Flights
 from plugbay.dispatch.targets import Targets
 from plugbay.dispatch.turns import Turns
-from plugbay.errors import JournalError, PackageError, SandboxError
+from plugbay.errors import JournalError, PackageError, SandboxError, blaming
 from plugbay.home.home import TRACKS, Home
 from plugbay.hooks import direct
 from plugbay.journal import recovery, rows, spool
@@ -199,7 +199,10 @@ class Core:
                 self.catalog.sweep()
 
     def _read_package(self, root: Path) -> Package | None:
-        package: Package | None = self.hooks.plugbay_read_package(root=root)
+        with blaming("a package format"):
+            package: Package | None = self.hooks.plugbay_read_package(root=root)
+            if package and not isinstance(package.tools, dict):
+                raise TypeError("a Package's tools are a dict, by name")
         taken = {name.partition("/")[0] for name in self.targets.provider_tools}
         if package and package.name in taken:
             message = f"the name {package.name!r} belongs to a provider"

@@ -1,5 +1,7 @@
 """What goes wrong with the host or an install. What goes wrong with a call is a receipt."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Self
 
 
@@ -39,6 +41,18 @@ class SandboxError(PlugbayError):
 
 class RecordsError(PlugbayError):
     """A records file cannot be read."""
+
+
+@contextlib.contextmanager
+def blaming(provider: str) -> Iterator[None]:
+    """Around a provider's code. An OSError is the caller's to explain."""
+    try:
+        yield
+    except (PlugbayError, OSError):
+        raise
+    except Exception as error:
+        message = f"{provider} failed: {type(error).__name__}: {error}"
+        raise PlugbayError("provider_failed", message) from error
 
 
 def describe(code: str, message: str, hint: str) -> str:

@@ -1,7 +1,6 @@
 """The host, for programs that block."""
 
 import inspect
-import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
@@ -16,9 +15,9 @@ from plugbay.dispatch.call import Call
 from plugbay.dispatch.documents import DocumentSource
 from plugbay.dispatch.inputs import Arguments, StrPath
 from plugbay.errors import PlugbayError
-from plugbay.home import backup, location
+from plugbay.home import backup, keys, location
 from plugbay.home.home import Home
-from plugbay.home.keys import KeyFile, KeySource
+from plugbay.home.keys import KeyFile
 from plugbay.hooks import flattened, load_providers
 from plugbay.journal import rows
 from plugbay.journal.journal import Journal
@@ -65,7 +64,7 @@ class Host:
         hooks = load_providers(providers, discover).hook
         sandbox = find_sandbox(hooks)  # First, since the home's locks depend on the platform too.
         self._approve = approve
-        self._key_sources: list[KeySource] = list(itertools.chain(*hooks.plugbay_key_sources()))
+        self._key_sources = keys.offered(hooks.plugbay_key_sources())
         key_file = key_file or os.environ.get("PLUGBAY_KEY_FILE")
         opened = Home(location.locate(home), [KeyFile(key_file)] if key_file else self._key_sources)
         try:

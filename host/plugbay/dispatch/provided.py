@@ -1,11 +1,12 @@
 """Running a provider's tool, in a thread of the host."""
 
+import contextlib
 import inspect
 import threading
 import time
 import traceback
 from collections import deque
-from contextlib import AbstractContextManager
+from collections.abc import Coroutine
 from typing import Any
 
 from plugbay import flow
@@ -37,7 +38,7 @@ class _Control:
             return ended.error
         return None
 
-    def clock_stopped(self) -> AbstractContextManager[None]:
+    def clock_stopped(self) -> contextlib.AbstractContextManager[None]:
         return self._call.clock_stopped()
 
 
@@ -51,6 +52,7 @@ class ProvidedRun:
         self._control = _Control(call)
         self._outcome: Outcome | None = None
         self._finished: flow.Gate[bool] = flow.Gate()
+        self._given_up: flow.Gate[bool] = flow.Gate()
 
     async def run(self) -> Outcome:
         call, tool = self._call, self._tool
@@ -66,6 +68,8 @@ class ProvidedRun:
         except BaseException:
             call.abandon()  # After Ctrl-C, a stoppable tool must not go on alone.
             raise
+        finally:
+            self._given_up.open(True)
         return outcome
 
     async def _tick(self) -> Outcome | None:
@@ -115,14 +119,28 @@ class ProvidedRun:
         import asyncio
 
         if call.loop:  # A service's connections and locks work only on its own loop.
-            return asyncio.run_coroutine_threadsafe(value, call.loop).result()
-        return asyncio.run(value)
+            return asyncio.run_coroutine_threadsafe(self._cancellable(value), call.loop).result()
+        return asyncio.run(self._cancellable(value))
+
+    async def _cancellable(self, work: Coroutine[Any, Any, Any]) -> Any:
+        import asyncio
+
+        task = asyncio.create_task(work)
+
+        def cancel(_: object) -> None:
+            with contextlib.suppress(RuntimeError):  # Its loop has closed.
+                if not task.done():
+                    task.get_loop().call_soon_threadsafe(task.cancel)
+
+        self._given_up.on_open(cancel)
+        return await task
 
 
 def _settled(settled: Settled, target: Target) -> Outcome:
     outcome = _completed(settled.value, target, settled.status is Status.COMPLETED)
     outcome.status = settled.status
-    outcome.details.update(error=settled.error, done=[*settled.done], undone=[*settled.undone])
+    done, undone = ([*map(values.encodable, steps)] for steps in (settled.done, settled.undone))
+    outcome.details.update(error=settled.error, done=done, undone=undone)
     return outcome
 
 

@@ -12,7 +12,7 @@ from plugbay.packages import scripts, skills
 from plugbay.packages.catalog import Catalog
 from plugbay.packages.model import RISKS, Package, ProviderTool, Tool
 from plugbay.packages.shelf import Shelved
-from plugbay.validation import Schema, Validator
+from plugbay.validation import Schema, SchemaError, Validator, check_written
 
 PROVIDER = "provider"  # Stands for the package digest in a call to a provider's tool.
 
@@ -131,6 +131,7 @@ class Targets:
 
     def _resolve(self, name: str) -> Target:
         if provided := self.provider_tools.get(name):
+            _check_schemas(provided.tool)
             return Target(name, provided.tool, provided, self._catalog)
         ref, _, tool = name.rpartition("/")
         with _ending_the_call():
@@ -181,6 +182,15 @@ def _ending_the_call() -> Iterator[None]:
     except OSError as error:
         message = f"the stored copy of the package cannot be read: {error}"
         raise Ended("package_changed", message, "Install it again from its source.") from None
+
+
+def _check_schemas(tool: Tool) -> None:
+    for part in ("input", "output", "records"):
+        try:
+            check_written(getattr(tool, part) or True)
+        except SchemaError as error:
+            message = f"the {part} schema of {tool.name} is refused: {error}"
+            raise PlugbayError("provider_failed", message) from None
 
 
 def _validator(schema: Schema | None) -> Validator | None:

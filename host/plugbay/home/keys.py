@@ -1,11 +1,12 @@
 """Where a home's master key is kept."""
 
+import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
-from plugbay.errors import HomeError
+from plugbay.errors import HomeError, blaming
 from plugbay.home.sealing import KEY_BYTES
 from plugbay_abi import syncing
 
@@ -65,6 +66,40 @@ class KeyFile:
             draft.unlink(missing_ok=True)
         sync(self._path.parent)
         return True
+
+
+class Checked:
+    """A provider's source, held to its contract. A wrong answer could put the key elsewhere."""
+
+    def __init__(self, source: KeySource) -> None:
+        self.name = source.name
+        self._source = source
+
+    def load(self, key_id: str) -> bytes | None:
+        return self._ask("load", bytes | None, key_id)  # type: ignore[no-any-return]
+
+    def store(self, key_id: str, key: bytes) -> bool:
+        return bool(self._ask("store", bool, key_id, key))
+
+    def path(self, key_id: str) -> Path | None:
+        return Path(path) if (path := self._ask("path", Path | str | None, key_id)) else None
+
+    def _ask(self, method: str, kind: Any, *arguments: object) -> Any:
+        with blaming(f"the key source {self.name!r}"):
+            try:
+                answer = getattr(self._source, method)(*arguments)
+            except (ConnectionError, TimeoutError) as error:
+                raise RuntimeError(f"{method} raised {error!r}") from error
+            if not isinstance(answer, kind):
+                wanted = getattr(kind, "__name__", kind)
+                raise TypeError(f"{method} must return {wanted}, not {type(answer).__name__}")
+        return answer
+
+
+def offered(answers: list[Iterable[KeySource]]) -> list[KeySource]:
+    """From `plugbay_key_sources`. A `KeyFile` stays one, since rotation must know it."""
+    every = itertools.chain(*answers)
+    return [source if isinstance(source, KeyFile) else Checked(source) for source in every]
 
 
 def for_new(sources: Sequence[KeySource], key_id: str) -> bytes:

@@ -1,5 +1,6 @@
 """What a package and its tools are, whatever format they came in."""
 
+import inspect
 import shlex
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass, field, replace
@@ -98,6 +99,11 @@ class ProviderTool:
     outside_effects: bool = True
     plan: Callable[[Request], Plan] | None = None
     stoppable: bool = False
+
+    def __post_init__(self) -> None:
+        if inspect.iscoroutinefunction(self.plan):
+            message = f"the plan of {self.tool.name} is async"
+            raise PlugbayError("provider_failed", message, "Make it a plain function.")
 
 
 @dataclass(frozen=True)
