@@ -296,3 +296,10 @@ def test_the_embedding_in_the_docs(program, tmp_path):
 def test_the_docs_name_every_method_and_event():
     page = (ROOT / "docs/bridge.md").read_text()
     assert [name for name in (*schemas.METHODS, *schemas.EVENTS) if f"`{name}`" not in page] == []
+
+
+def test_every_accounts_calls_can_be_listed(wire):
+    waiting = wire.ask("call", tool="pkg/greet", account="tenant")["id"]
+    for method in ("pending", "journal.list"):
+        assert waiting in [each["id"] for each in wire.ask(method, account=None)]
+        assert waiting not in [each["id"] for each in wire.ask(method)]

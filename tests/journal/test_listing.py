@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 
+import plugbay
 from plugbay.home.schema import BLOCK
 from plugbay.journal import listing
 
@@ -79,3 +80,16 @@ def test_verify_finds_a_map_that_would_hide_calls(busy):
     busy._core.home.tracks["local"].commit([[("DELETE FROM blocks WHERE package = 'old'", ())]])
     assert busy.journal.list(package="old") == []
     assert "a listing would miss calls" in busy.journal.verify().problems[0]
+
+
+def test_a_cursor_gives_the_next_page_of_both_tracks(host):
+    for number in range(9):
+        host.call("plugbay/skills", track="cloud" if number % 3 else "local")
+    everything, paged, before = host.journal.list(), [], None
+    while page := host.journal.list(limit=2, before=before):
+        paged, before = paged + page, page[-1].cursor
+        host.call("plugbay/skills")
+    assert paged == everything
+    for wrong in ({"before": "local"}, {"limit": -1}):
+        with pytest.raises(plugbay.PlugbayError, match="invalid_option"):
+            host.journal.list(**wrong)

@@ -20,6 +20,8 @@ _JSON_OBJECT = {"type": ["object", "string"], "description": "An object, or its 
 _ACCOUNT = {"account": TEXT}
 _SCOPE = {"track": {"enum": ["local", "cloud"]}, **_ACCOUNT}
 _WITHIN = {**_SCOPE, "conversation": TEXT}
+_ANYONE = {"account": or_null(TEXT)}
+_LIMIT = {"limit": COUNT | {"maximum": 10_000}}
 _ID = {"call_id": TEXT}
 _CALLING = {**_WITHIN, **_ID, "timeout": {"type": "number", "exclusiveMinimum": 0}, "events": FLAG}
 _FILE = closed({"name": TEXT, "base64": _BYTES}, mode=COUNT | {"maximum": 0o777})
@@ -112,7 +114,7 @@ METHODS = {
         closed({**_ID, "answer": _JSON_OBJECT}, step=COUNT, events=FLAG, **_WITHIN), _RECEIPT
     ),
     "receipt": Method(closed(_ID, **_WITHIN), or_null(_RECEIPT)),
-    "pending": Method(closed(**_WITHIN), array(_RECEIPT)),
+    "pending": Method(closed(**_WITHIN | _ANYONE), array(_RECEIPT)),
     "document": Method(
         closed({**_ID, "name": TEXT}, events=FLAG, **_SCOPE), _open(base64=or_null(_BYTES))
     ),
@@ -122,8 +124,8 @@ METHODS = {
     "new_epoch": Method(closed(**_ACCOUNT), COUNT),
     "epoch": Method(closed(**_ACCOUNT), COUNT),
     "journal.list": Method(
-        closed(**_SCOPE, package=TEXT, status=TEXT, limit=COUNT | {"maximum": 10_000}),
-        array(_open(id=TEXT, tool=TEXT, status=TEXT, time=TEXT)),
+        closed(**_SCOPE | _ANYONE, package=TEXT, status=TEXT, before=TEXT, **_LIMIT),
+        array(_open(id=TEXT, tool=TEXT, status=TEXT, time=TEXT, cursor=TEXT)),
     ),
     "chat.send": Method(closed({**_CHAT, "text": TEXT}, files=_FILES, **_CHATTING), _TURN),
     "chat.answer": Method(
@@ -136,7 +138,7 @@ METHODS = {
     "chat.messages": Method(closed(_CHAT, **_SCOPE), array(_open(role=TEXT, text=TEXT))),
     "chat.remove": Method(closed(_CHAT, **_SCOPE), FLAG),
     "chat.list": Method(
-        closed(**_SCOPE, limit=COUNT | {"maximum": 10_000}),
+        closed(**_SCOPE, **_LIMIT),
         array(_open(id=TEXT, title=TEXT, time=TEXT)),
     ),
     "grants.give": Method(closed({"ref": TEXT}, names=_TEXTS, unattended=FLAG), _PACKAGE),

@@ -4,7 +4,7 @@ import builtins
 import heapq
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -33,6 +33,7 @@ class Summary:
     status: str
     error: CallError | None
     duration_ms: float
+    cursor: str = field(default="", compare=False, repr=False)  # As `before`, gives the older ones.
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,19 @@ class Journal:
         package: str | None = None,
         status: str | None = None,
         limit: int = 50,
+        before: str | None = None,
     ) -> builtins.list[Summary]:
         """The newest calls, newest first, with refused ones among them."""
         self._settle()
         (wanted := Filter(account, package, status)).check()
-        ends = {name: listing.end(self._home.tracks[name]) for name in _tracks(track)}
-        found = itertools.islice(listing.newest(self._home, wanted, ends), limit)
-        return [summarise(self._scopes[name, row.account], row) for name, row in found]
+        if type(limit) is not int or limit < 0:
+            raise PlugbayError("invalid_option", f"limit must be 0 or more, not {limit!r:.60}")
+        places = listing.places(self._home, _tracks(track), before)
+        found = []
+        for name, row in itertools.islice(listing.newest(self._home, wanted, dict(places)), limit):
+            places[name] = row.seq
+            found.append(summarise(self._scopes[name, row.account], row, listing.cursor(places)))
+        return found
 
     def show(
         self, call_id: str, *, track: str = "local", account: str = "default"
@@ -211,7 +218,7 @@ def call_or_refusal(scope: Scope, call_id: str, seq: int | None = None) -> Row |
     return Row(*found[0]) if found else None
 
 
-def summarise(scope: Scope, row: Row) -> Summary:
+def summarise(scope: Scope, row: Row, cursor: str = "") -> Summary:
     try:
         head = row.open_receipt(scope).head
         status = row.status
@@ -221,6 +228,7 @@ def summarise(scope: Scope, row: Row) -> Summary:
         *(row.id, scope.track, scope.account, row.tool, moment(row.at), status),
         error=head.get("error"),
         duration_ms=head.get("duration_ms", 0.0),
+        cursor=cursor,
     )
 
 

@@ -2,7 +2,8 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from plugbay.calls import Status
@@ -14,6 +15,7 @@ from plugbay.home.schema import BLOCK, PACKAGE, UNCOMMON, contents
 from plugbay.journal.rows import COLUMNS, PRUNED, Row
 
 _PAGE = 64
+_CURSOR = re.compile(r"[a-z]+:[0-9]{1,18}(,[a-z]+:[0-9]{1,18})?")
 
 
 class Filter(NamedTuple):
@@ -45,6 +47,21 @@ class Filter(NamedTuple):
 def end(database: Database) -> int:
     """The `seq` that the next call will have."""
     return int(database.query("SELECT coalesce(max(seq), 0) + 1 FROM calls")[0][0])
+
+
+def places(home: Home, tracks: Iterable[str], before: str | None) -> dict[str, int]:
+    """Where to read back from on each track: from a `cursor`, or else from its end."""
+    found = {track: end(home.tracks[track]) for track in tracks}
+    if before is None:
+        return found
+    if not isinstance(before, str) or not _CURSOR.fullmatch(before):
+        raise PlugbayError("invalid_option", f"before must be a call's cursor, not {before!r:.60}")
+    given = dict(each.split(":") for each in before.split(","))
+    return {track: int(given.get(track, seq)) for track, seq in found.items()}
+
+
+def cursor(places: Mapping[str, int]) -> str:
+    return ",".join(f"{track}:{seq}" for track, seq in places.items())
 
 
 def newest(home: Home, wanted: Filter, before: Mapping[str, int]) -> Iterator[tuple[str, Row]]:

@@ -18,18 +18,18 @@ def page(
     track: str | None = None,
     package: str | None = None,
     status: str | None = None,
-    before: dict[str, int] | None = None,
+    before: str | None = None,
     limit: int = 50,
 ) -> dict[str, Any]:
     """The newest `calls` and, unless they are the last, what to give as `before` for more."""
     core = host._core
     scopes = {name: core.scope(name, "default") for name in ([track] if track else TRACKS)}
     recovery.recover(core.home, core.scopes)
-    places = {name: listing.end(scope.database) for name, scope in scopes.items()}
-    places |= {name: int(seq) for name, seq in (before or {}).items() if name in places}
+    places = listing.places(core.home, scopes, before)
     found = listing.newest(core.home, listing.Filter("default", package, status), places)
     shown = list(itertools.islice(found, int(limit)))
-    older = places | {name: row.seq for name, row in shown} if next(found, None) else None
+    reached = places | {name: row.seq for name, row in shown}
+    older = listing.cursor(reached) if next(found, None) else None
     return {"calls": [_line(scopes[name], row) for name, row in shown], "older": older}
 
 

@@ -53,7 +53,7 @@ OWN = {
         track=_TRACK,
         package=TEXT,
         status={"enum": [status.value for status in Status]},
-        before=closed(**dict.fromkeys(TRACKS, _COUNT)),
+        before=TEXT,
         limit=_whole(1, 200),
     ),
     "talk.open": closed(_TALK, count=_COUNT),
