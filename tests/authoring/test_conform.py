@@ -79,7 +79,10 @@ def having(verdict, report):
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.iterdir()), ids=lambda path: path.name)
 def test_every_fixture_conforms(fixture):
     report = conform(fixture, examples=3)
-    assert [result for result in report.results if result.verdict != "passed"] == []
+    # One needs the network, and the other's three inputs all break its own rules.
+    unreached = {"mail": ["tool send"], "salary-smartcalc": ["tool payroll"]}.get(fixture.name, [])
+    others = [result[:3] for result in report.results if result.verdict != "passed"]
+    assert others == [(group, "valid inputs", "skipped") for group in unreached]
     assert "cases" in {result.group for result in report.results}
 
 

@@ -106,3 +106,11 @@ def test_conform_can_go_through_a_given_server(person, server, cli, monkeypatch)
     cli(*arguments)
     assert {"call.approved", "device.removed"} < {entry["action"] for entry in me.audit()}
     assert me.get("devices") == {"devices": []}
+
+
+def test_a_new_server_says_where_it_and_its_key_are(cli, home, tmp_path):
+    said = cli("admin", "account", "add", "alice").stderr
+    [key] = (tmp_path / "config/plugbay/keys").iterdir()
+    assert f"Made a new server in {home}. Back up its key: {key}" in said
+    assert "Made" not in cli("admin", "account", "add", "bob").stderr
+    assert "only a server" in cli("backup", "copy", "--key", "copy.key", code=3).stderr

@@ -167,6 +167,8 @@ def test_a_view_is_answered_strictly_and_from_anywhere(me, host):
         talk.answer(pending.id, {"n": "7"})
     me.post(f"calls/{pending.id}/answer?wait=0", answer={"n": 7})
     assert talk.resume().text == talk.resume().text == "7"
+    assert "`plugbay cloud answer`" in pending.error.hint
+    assert {entry["step"] for entry in me.audit() if entry["action"] == "call.answered"} == {1}
 
 
 def test_steering_skips_the_rest_and_a_follow_up_comes_last(me, host, threads, runs, go):

@@ -14,6 +14,7 @@ from plugbay import HostUnderTest, PlugbayError, Validator
 from plugbay.authoring import cases, comparing
 from plugbay.authoring.cases import Json, Step
 from plugbay.bridge.schemas import METHODS
+from plugbay.errors import describe
 
 Answerer = Callable[[Json], Json | None]  # From a view to its answer.
 
@@ -168,7 +169,7 @@ def capped(lines: Sequence[str]) -> list[str]:
 def evidence(receipt: Json) -> Iterator[str]:
     """What the package said."""
     if error := receipt["error"]:
-        yield f"{error['code']}: {error['message']} {error['hint']}".rstrip()
+        yield describe(error["code"], error["message"], error["hint"])
     for part in ("traceback", "logs", "stderr"):
         if text := receipt.get(part):
             yield f"{part}:\n{text[-20_000:].rstrip()}"

@@ -157,7 +157,19 @@ def prune(before: datetime, yes: bool) -> None:
 
 def _open_store(create: bool = False) -> Store:
     context = click.get_current_context()
-    store = Store(locate(context.obj), context.meta["database"], create=create)
+    return open_store(context.meta["database"], create)
+
+
+def open_store(database: str | None, create: bool) -> Store:
+    """It is closed when the command ends."""
+    context = click.get_current_context()
+    home = locate(context.obj)
+
+    def on_new(key_place: str) -> None:
+        where = "the database" if database else home
+        output.say(f"Made a new server in {where}. Back up its key: {key_place}", err=True)
+
+    store = Store(home, database, create=create, on_new=on_new)
     return context.with_resource(contextlib.closing(store))
 
 

@@ -77,6 +77,8 @@ def _show_installed(host: Host, package: Package) -> None:
     output.say(
         f"Installed {package.ref}" + (f" ({package.digest[:12]})" if package.version else "")
     )
+    if others := [each.ref for each in host.packages() if each.name == package.name][:-1]:
+        output.say(f"The name {package.name} now means this version, and not {others[-1]}")
     if package.publisher:
         output.say(f"It is {_signed(host, package)}")
     if package.permissions:

@@ -49,6 +49,9 @@ def pending(call_id: str | None, all_accounts: bool, as_json: bool, **scope: str
     else:
         others = len(host.pending(track=scope["track"], account=None))
         more = f" --all-accounts lists {others:,} of other accounts." * bool(others)
+        other = "local" if scope["track"] == "cloud" else "cloud"
+        if count := len(host.pending(**whose | {"track": other})):
+            more += f" --track {other} lists {count:,} of that track."
         output.say(f"No calls are pending.{more}", err=True)
 
 

@@ -1,16 +1,13 @@
 """`plugbay serve`."""
 
-import contextlib
 from collections.abc import Callable
 
 import click
 
 from plugbay import listening
 from plugbay.cli import output
-from plugbay.cli.admin import database_option
-from plugbay.home.location import locate
+from plugbay.cli.admin import database_option, open_store
 from plugbay.server.limits import Limits
-from plugbay.server.store import Store
 
 _Command = Callable[..., None]
 
@@ -52,12 +49,9 @@ def serve(
     from plugbay.server.services import Services
 
     models = running.open_models(names)
-    home = locate(click.get_current_context().obj)
-    with contextlib.closing(Store(home, database, create=True)) as store:
-        server = running.prepare(Services(store, models, Limits(**limits)))
-        with listening.listen(bind, port) as listener:
-            output.say(listening.url(listener))
-            if not listening.is_loopback(listener):
-                warning = "This is plain HTTP on a public address: put TLS in front of it."
-                output.say(warning, err=True)
-            server.run([listener])
+    server = running.prepare(Services(open_store(database, True), models, Limits(**limits)))
+    with listening.listen(bind, port) as listener:
+        output.say(listening.url(listener))
+        if not listening.is_loopback(listener):
+            output.say("This is plain HTTP on a public address: put TLS in front of it.", err=True)
+        server.run([listener])

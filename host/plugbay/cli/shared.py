@@ -77,9 +77,10 @@ def open_host(**options: Any) -> Host:
 def open_existing_host(**options: Any) -> Host:
     """For commands where a new, empty home at a mistyped path would pass for success."""
     if not (home := locate(click.get_current_context().obj)).joinpath("home.db").exists():
-        raise HomeError(
-            "home_unusable", f"there is no home at {home}", "Check --home and PLUGBAY_HOME."
-        )
+        hint = "Check --home and PLUGBAY_HOME."
+        if home.joinpath("server.db").exists():
+            hint = "It has only a server: use `plugbay admin`, and SQLite's .backup to copy it."
+        raise HomeError("home_unusable", f"there is no home at {home}", hint)
     return open_host(**options)
 
 

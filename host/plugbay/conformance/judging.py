@@ -32,6 +32,7 @@ class Judge:
         self._names = list(stages)
         self._stages = list(stages.values())
         self._threads = threads
+        self.completed: set[str] = set()  # The groups in which a call got to its end.
         self._varying: dict[str, set[str]] = defaultdict(set)
 
     def installs(self) -> Result:
@@ -55,6 +56,8 @@ class Judge:
 
     def _verdict(self, trial: Trial) -> tuple[str, list[str]]:
         plays = self._play(trial, self._stages[0])
+        if plays[0][-1].receipt["status"] == "completed":
+            self.completed.add(trial.group)
         unmet = [
             f"{name}: {f'call {number}: ' * (len(play) > 1)}{problem}"
             for name, play in zip(self._names, plays, strict=True)

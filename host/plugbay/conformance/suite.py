@@ -100,13 +100,20 @@ def _results(
         )
     yield from map(judge.judge, written)
     for name, tool in tools.items():
-        made = list(trials.generated(name, tool, seed, examples))
-        if examples and not made:
-            why = 'no input that fits its schema was found; give the schema "examples"'
-            yield Result(f"tool {name}", "generated", "skipped", (why,))
-        yield from map(judge.judge, made)
+        yield from _generated(judge, name, tool, seed, examples)
     for results in threads.map(lambda name: list(_rules(name, stages[name], probe)), stages):
         yield from results
+
+
+def _generated(judge: Judge, name: str, tool: Json, seed: int, examples: int) -> Iterator[Result]:
+    made, group = list(trials.generated(name, tool, seed, examples)), f"tool {name}"
+    yield from map(judge.judge, made)
+    if examples and not made:
+        why = 'no input that fits its schema was found; give the schema "examples"'
+        yield Result(group, "generated", "skipped", (why,))
+    elif made and group not in judge.completed:
+        why = 'none completed, so little of it was compared; add a case, or schema "examples"'
+        yield Result(group, "valid inputs", "skipped", (why,))
 
 
 def _rules(name: str, stage: Stage, probe: Path) -> Iterator[Result]:

@@ -277,7 +277,9 @@ def call_digest(package_digest: str, inputs_digest: bytes) -> str:
 
 
 def not_pending(call_id: str) -> Ended:
-    return Ended("not_pending", f"no call {call_id!r} is waiting for an answer on this track")
+    return Ended(
+        "not_pending", f"no call {call_id!r} of this account, track and conversation is waiting"
+    )
 
 
 def _aim(

@@ -23,6 +23,7 @@ from plugbay_abi.limits import LOG_BYTES
 
 _JOIN_INTERVAL_S = 0.002
 _ANSWER_IT = "Approve it with host.answer or `plugbay approve`."
+_ASK_AN_APPROVER = "An approver of the organisation can run `plugbay cloud approve`."
 
 
 class Dispatcher:
@@ -49,7 +50,8 @@ class Dispatcher:
             return await (self._join(call) if call.joins else self._repeat(call))
         pending = None
         if call.ask is not None:
-            pending = Outcome.of(Status.PENDING, CallError("needs_approval", call.ask, _ANSWER_IT))
+            hint = _ASK_AN_APPROVER if call.request.relay else _ANSWER_IT
+            pending = Outcome.of(Status.PENDING, CallError("needs_approval", call.ask, hint))
         if not await rows.insert(call.scope, call.request, call.spool, pending, call.claims):
             return await self._repeat(call)
         return await (self._suspend(call, pending) if pending else self._run(call))

@@ -219,9 +219,8 @@ class Exchange:
             error = CallError("partial", partly.pop("message"))
             outcome = Outcome.of(Status.PARTIAL, error, **partly)
         elif "view" in head:
-            outcome = views.pending(
-                body, self._call.step.pending.step + 1 if self._call.step else 1
-            )
+            shown = self._call.step.pending.step if self._call.step else 0
+            outcome = views.pending(body, shown + 1, bool(self._call.request.relay))
         else:
             outcome = Outcome()
             outcome.value, outcome.frozen_value = emitted.parse(body), body

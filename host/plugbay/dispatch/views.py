@@ -42,7 +42,7 @@ _SCHEMAS: dict[str, Any] = {
 }
 
 
-def pending(text: bytes, step: int) -> Outcome:
+def pending(text: bytes, step: int, is_relayed: bool) -> Outcome:
     """The outcome of a step that ended with this view and its state."""
     if step > limits.VIEWS or len(text) > limits.VIEW_BYTES:
         message = f"a call shows up to {limits.VIEWS} views, each of up to 1 MiB with its state"
@@ -57,9 +57,9 @@ def pending(text: bytes, step: int) -> Outcome:
     else:
         rows, actions = shown["rows"], shown["actions"]
         view = View("table", shown["title"], _table_schema(len(rows), actions), rows, actions)
-    waiting = CallError(
-        "needs_answer", view.title, "Answer it with host.answer or `plugbay answer`."
-    )
+    command = "plugbay cloud answer" if is_relayed else "plugbay answer"
+    hint = f"Answer step {step} with `answer` in code, or with `{command}`."
+    waiting = CallError("needs_answer", view.title, hint)
     outcome = Outcome.of(Status.PENDING, waiting, view=view, step=step)
     outcome.private = {"state": state}
     return outcome

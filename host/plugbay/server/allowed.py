@@ -67,7 +67,7 @@ def refusal(reader: Reader, account: str, package: Version) -> CallError | None:
         WHERE name = ? AND package IN (?, ?, ?)"""
     if reader.query(sql, account, *_covering(package)):
         return None
-    which = "" if package.digest == PROVIDER else f" with the digest {package.digest[:12]}"
+    which = "" if package.digest == PROVIDER else f" with the digest {package.digest}"
     hint = f"Its admin can run `plugbay cloud allow {package.name}`."
     message = f"the organisation does not allow {package.name}{which}"
     return CallError("package_not_allowed", message, hint)

@@ -23,7 +23,7 @@ _OFFLINE = CallError("device_offline", "the device did not connect in time, or w
 _LOST = CallError(
     "device_lost",
     "the device did not say what became of this call",
-    "Its journal has the truth, and the call is corrected when it connects.",
+    "Its journal has the truth. Unless it was removed, it corrects the call when it connects.",
 )
 _FORGOTTEN = CallError(
     "device_lost",
@@ -100,6 +100,8 @@ class Relay:
                 raise PlugbayError(why.code, why.message, why.hint)
             if call.needs_approval:
                 request |= self._decide(tx, call, by, value["approved"])
+            else:
+                self._audit(tx, call, "call.answered", step=pending.step)
             call.status = Status.RUNNING.value
             self._request(tx, call, request, self._patience_s)
             if not goes_on:
@@ -174,7 +176,7 @@ class Relay:
         elif call.asks != "cancel":
             self._request(tx, call, {"kind": "cancel", "error": vars(why)}, 0)
         call.deadline = None
-        self._audit(tx, call, "call.ended", status=call.status, error=why.code)
+        self._audit(tx, call, "call.ended", status=call.status, error=ending["error"]["code"])
 
     def _decide(self, tx: Transaction, call: Call, by: Account, approved: bool) -> Json:
         if "approver" not in by.roles and (approved or call.account != by.name):

@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import itertools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -22,6 +21,8 @@ from plugbay.server.keys import account_of
 from plugbay.server.schema import FORMAT
 from plugbay.server.sqlite import Sqlite
 
+OnNew = Callable[[str], None]  # Told where a new database's key is kept.
+
 
 class Store:
     """Every method blocks. Threads may share a store."""
@@ -33,9 +34,10 @@ class Store:
         *,
         key_file: str | os.PathLike[str] | None = None,
         create: bool = False,
+        on_new: OnNew = lambda key_place: None,
     ) -> None:
         sources = _key_sources(key_file or os.environ.get("PLUGBAY_KEY_FILE"))
-        first_row = functools.partial(_first_row, sources, home) if create else None
+        first_row = functools.partial(_first_row, sources, home, on_new) if create else None
         self.engine = _engine(home, database, first_row)
         self.hub, self.query = self.engine.hub, self.engine.query
         self.transaction = self.engine.transaction
@@ -105,14 +107,15 @@ def _key_sources(key_file: str | os.PathLike[str] | None) -> list[KeySource]:
     """The keyring comes last: a server starts with nobody there to unlock it."""
     if key_file:
         return [KeyFile(key_file)]
-    every = itertools.chain(*load_providers((), discover=True).hook.plugbay_key_sources())
+    every = keys.offered(load_providers((), discover=True).hook.plugbay_key_sources())
     return sorted(every, key=lambda source: source.name == "keyring")
 
 
-def _first_row(sources: Sequence[KeySource], home: Path) -> tuple[Any, ...]:
+def _first_row(sources: Sequence[KeySource], home: Path, on_new: OnNew) -> tuple[Any, ...]:
     server_id = os.urandom(16).hex()
     key = keys.for_new(sources, server_id)
-    keys.keep(sources, home, server_id, key)
+    source = keys.keep(sources, home, server_id, key)
+    on_new(str(source.path(server_id) or f"the {source.name}"))
     return FORMAT, server_id, Sealer(key, "master").seal(os.urandom(KEY_BYTES), server_id)
 
 
