@@ -229,7 +229,10 @@ UNUSUAL_HOST = """
     ("change", "printed"),
     [
         ("os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))", "it ran"),
-        ("spawn._BOOT = 'import os; del os.pidfd_open, os.closerange;' + spawn._BOOT", "it ran"),
+        (
+            "spawn._BOOT = 'import os; os.pidfd_open = os.closerange = None;' + spawn._BOOT",
+            "it ran",
+        ),
         (
             "rules = seccompy.Filter(flags=seccompy.FilterFlag.NEW_LISTENER); "
             "rules.notify('reboot'); listener = rules.load()",
