@@ -125,7 +125,7 @@ def test_a_providers_slip_is_named(open_host, tmp_path):
         providers=[provider(plugbay_tools=lambda: tools, plugbay_read_package=lambda: listed)]
     )
     with pytest.raises(
-        plugbay.PlugbayError, match=r'a/b is refused: /requried .* Write "required"'
+        plugbay.PlugbayError, match=r'a/b is refused: /requried .* write "required"'
     ):
         host.call("a/b")
     (tmp_path / "source").mkdir()

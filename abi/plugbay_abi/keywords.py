@@ -11,17 +11,20 @@ _ASSERTING = """
 """
 _OTHERS = """
     $anchor $comment $defs $dynamicAnchor $id $recursiveAnchor $schema $vocabulary contentEncoding
-    contentMediaType contentSchema default definitions deprecated description examples format id
-    readOnly title writeOnly
+    contentMediaType contentSchema default definitions deprecated description example examples
+    format id readOnly title writeOnly
 """
 ASSERTING = frozenset(_ASSERTING.split())
 KNOWN = ASSERTING.union(_OTHERS.split())
 _ELSEWHERE = {
-    **dict.fromkeys(("ge", "min"), "minimum"),
-    **dict.fromkeys(("le", "max"), "maximum"),
+    **dict.fromkeys(("ge", "min", "minValue"), "minimum"),
+    **dict.fromkeys(("le", "max", "maxValue"), "maximum"),
     "gt": "exclusiveMinimum",
     "lt": "exclusiveMaximum",
+    "choices": "enum",
+    "props": "properties",
     "regex": "pattern",
+    "unique": "uniqueItems",
 }
 
 
@@ -30,7 +33,9 @@ def meant(name: str, likeness: float) -> str | None:
     import difflib
 
     by_letters = {keyword.lower(): keyword for keyword in KNOWN}
-    close = difflib.get_close_matches(name[:64].lower(), by_letters, 1, likeness)
+    letters = name[:64].lower()
+    shuffled = [each for each in by_letters if sorted(each) == sorted(letters)]
+    close = shuffled or difflib.get_close_matches(letters, by_letters, 1, likeness)
     return _ELSEWHERE.get(name) or (by_letters[close[0]] if close else None)
 
 

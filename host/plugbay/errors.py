@@ -58,4 +58,5 @@ def blaming(provider: str) -> Iterator[None]:
 def describe(code: str, message: str, hint: str) -> str:
     if not hint:
         return f"{code}: {message}"
-    return f"{code}: {message.removesuffix('.')}. {hint}"
+    stop = "" if message.endswith((".", "?", "!")) else "."
+    return f"{code}: {message}{stop} {hint}"

@@ -25,7 +25,7 @@ def test_every_case_that_needs_no_remote_schema():
                 assert "localhost:1234" in str(error), (path.name, group["description"])
                 remote += 1
                 continue
-            assert spelling.slip(group["schema"]) is None
+            assert not spelling.slips(group["schema"])
             for case in group["tests"]:
                 checked += 1
                 answers = {validator.violation(case["data"]) is None}

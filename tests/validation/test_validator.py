@@ -193,7 +193,7 @@ def test_recursive_alternatives_do_not_cost_more_at_each_level():
         return nested(depth, leaf, lambda inner: {"of": inner, "op": "*"})
 
     assert validator.violation(expression(200, {"op": "+"})) is None
-    assert "exactly one" in validator.violation(expression(2, 5)).problem
+    assert validator.violation(expression(2, 5)).pointer == "/of/of"
     assert "too deep" in validator.violation(expression(200, 5)).hint
 
 
@@ -220,3 +220,11 @@ def test_a_reference_into_alternatives_is_explained():
 
 def test_two_matches_of_one_of_are_put_into_words():
     assert "exactly one" in Validator({"oneOf": [{}, {}]}).violation(1).problem
+
+
+def test_a_tagged_union_names_the_wrong_field_of_the_member_that_was_meant():
+    cat = {"properties": {"lives": {"maximum": 9}, "kind": {"const": "cat"}}}
+    dog = {"properties": {"kind": {"const": "dog"}}, "required": ["breed"]}
+    pets = Validator({"properties": {"pet": {"oneOf": [dog, cat]}}})
+    assert pets.violation({"pet": {"kind": "cat", "lives": 10}}).pointer == "/pet/lives"
+    assert pets.violation({"pet": {"kind": "cow"}}).pointer == "/pet"

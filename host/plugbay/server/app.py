@@ -129,7 +129,7 @@ class _Door:
             visit.account, visit.token_id = found
             visit.owner = visit.account.name
             if who not in ("member", *visit.account.roles):
-                hint = "The server's operator gives roles, with `plugbay admin account roles`."
+                hint = "The operator sets all of its roles with `plugbay admin account roles`."
                 raise RequestError("forbidden", f"this needs the role {who}", hint)
         else:
             raise refusals.unauthorized()

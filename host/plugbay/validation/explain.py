@@ -47,7 +47,10 @@ def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]
     if branches and all(branches):  # One with no errors matched, as did another.
         firsts = [errors[0] for errors in branches]
         near = [e for e in firsts if e.kind.name != "type" or e.instance_path != path]
-        if len(near) == 1:  # Only one alternative has the value's type, so it is the one meant.
+        if len(near) > 1:
+            tagged = [errors[0] for errors in branches if not _has_another_tag(errors, path)]
+            near = [error for error in near if any(error is each for each in tagged)] or near
+        if len(near) == 1:  # Only one alternative has its type and tag, so it is the one meant.
             return value_problem(near[0], schema)
         if not near:
             keyword, detail = "type", [name for e in firsts for name in e.kind.as_dict()["types"]]
@@ -69,12 +72,18 @@ def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]
     return path, f"expected {expected}, got {describe(value)}", ""
 
 
+def _has_another_tag(errors: list[ValidationError], path: _Path) -> bool:
+    """A constant field, such as `kind`, tells the members of a union apart."""
+    return any(e.kind.name == "const" and e.instance_path[:-1] == path for e in errors)
+
+
 def schema_problem(error: ValidationError) -> str:
     if error.kind.name == "format":
         return (
-            f"the pattern {_show(error.instance)} is invalid, too large, or uses lookaround or a "
-            'backreference, which cannot be matched in bounded time (use "not" or "allOf" instead)'
-        )
+            f"{pointer(error.instance_path)}: the pattern {_show(error.instance)} is invalid, too "
+            "large, or uses lookaround or a backreference, which cannot be matched in bounded time "
+            '(use "not" or "allOf" instead)'
+        ).removeprefix(": ")
     if "retriev" in error.message.lower():
         outside = error.message.partition(" is not present")[0].removeprefix("Resource ")
         return f"it refers to {outside}, and schemas are never fetched (copy it into $defs)"

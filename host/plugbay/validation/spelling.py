@@ -1,42 +1,87 @@
-"""Finding a slip in a schema. JSON Schema ignores a keyword that it does not know."""
+"""Finding the slips in a schema. JSON Schema ignores a keyword that it does not know."""
 
+import contextlib
+import itertools
+from collections.abc import Iterator
 from typing import Any
-
-import orjson
+from urllib.parse import unquote
 
 from plugbay_abi.keywords import ASSERTING, KNOWN, meant
 from plugbay_abi.values import pointer
+
+_Path = tuple[str | int, ...]
 
 _BY_NAME = "properties", "patternProperties", "dependentSchemas", "$defs", "definitions"
 _HOLDERS = (
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "contains"),
     *("additionalProperties", "propertyNames", "unevaluatedProperties", "unevaluatedItems"),
 )
+_TYPES = "string", "number", "integer", "boolean", "array", "object"
+_MOST_NAMED = 10
+_MOST_GUESSED = 1000  # Different keys. Each guess is slow.
 
 
-def slip(schema: Any) -> str | None:
-    """The first key that was surely meant to check something, and does not."""
-    has_references = b'"$ref"' in orjson.dumps(schema)  # Then a schema may lie under any key.
-    unread: list[tuple[tuple[str | int, ...], Any]] = [((), schema)]
-    while unread:
-        path, part = unread.pop()
+def slips(schema: Any) -> str:
+    """The keys that were surely meant to check something, and do not. Empty if there are none."""
+    parts = dict(_parts(schema))
+    on_the_way = {path[:end] for path in parts for end in range(1, len(path) + 1)}
+    strange = dict.fromkeys(key for part in parts.values() for key in part if _is_strange(key))
+    guesses = {key: meant(key, 0.8) for key in itertools.islice(strange, _MOST_GUESSED)}
+    found: list[str] = []
+    for path, part in parts.items():
+        for key, value in part.items():
+            if len(found) == _MOST_NAMED:
+                break
+            if key == "properties" and _holds_the_closing(value):
+                found.append(f"{pointer([*path, key])}: move additionalProperties out of it")
+            elif key in strange and (*path, key) not in on_the_way:
+                advice = _advice(guesses.get(key), value)
+                found += [f"{pointer([*path, key])} is no keyword: {advice}"] if advice else []
+    return "; ".join(
+        found
+    ) + ". Such a key checks nothing, so begin one of your own with x-" * bool(found)
+
+
+def _parts(schema: Any) -> Iterator[tuple[_Path, dict[str, Any]]]:
+    """Each subschema, with those that a reference finds under other keys, as OpenAPI's do."""
+    unread: list[tuple[_Path, Any]] = [((), schema)]
+    seen = set()
+    for path, part in unread:
         if isinstance(part, list):
             unread += (((*path, number), each) for number, each in enumerate(part))
-        for key, value in part.items() if isinstance(part, dict) else ():
+        if not isinstance(part, dict) or path in seen:
+            continue
+        seen.add(path)
+        yield path, part
+        for key, value in part.items():
             if key in _BY_NAME and isinstance(value, dict):
                 unread += (((*path, key, name), each) for name, each in value.items())
             elif key in _HOLDERS:
                 unread.append(((*path, key), value))
-            elif advice := _advice(key, value, has_references):
-                return f"{pointer([*path, key])} is no keyword, so it checks nothing. {advice}"
-    return None
+            elif key == "$ref" and str(value).startswith("#/"):
+                with contextlib.suppress(LookupError, TypeError):
+                    unread.append(_target(schema, value))
 
 
-def _advice(key: str, value: Any, has_references: bool) -> str | None:
-    if key in KNOWN or key.startswith("x-"):
-        return None
-    if isinstance(value, dict) and "type" in value and not has_references:
-        return 'Put a field under "properties", or begin a key of your own with x-'
-    if (keyword := meant(key, 0.8)) in ASSERTING:
-        return f'Write "{keyword}", or begin a key of your own with x-'
+def _target(schema: Any, reference: str) -> tuple[_Path, Any]:
+    steps = unquote(reference).split("/")[1:]
+    path = tuple(step.replace("~1", "/").replace("~0", "~") for step in steps)
+    for step in path:
+        schema = schema[step]
+    return path, schema
+
+
+def _holds_the_closing(properties: Any) -> bool:
+    return isinstance(properties, dict) and properties.get("additionalProperties") is False
+
+
+def _is_strange(key: str) -> bool:
+    return key not in KNOWN and not key.startswith("x-")
+
+
+def _advice(keyword: str | None, value: Any) -> str | None:
+    if keyword in ASSERTING:
+        return f'write "{keyword}"'
+    if isinstance(value, dict) and value.get("type") in _TYPES:
+        return 'put a field under "properties"'
     return None

@@ -109,7 +109,7 @@ def _first_error(
 def check_written(schema: Schema) -> None:
     """As `Validator`, and also refuses a slip that its author can mend."""
     Validator(schema)
-    if problem := spelling.slip(schema):
+    if problem := spelling.slips(schema):
         raise SchemaError(problem)
 
 
