@@ -38,6 +38,11 @@ def pointer(path: _Path | list[str | int]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
 
 
+def steps(text: str) -> list[str]:
+    """The keys of a JSON pointer, as text. Whatever precedes its first slash is left out."""
+    return [step.replace("~1", "/").replace("~0", "~") for step in text.split("/")[1:]]
+
+
 def freeze(value: Any) -> tuple[Any, bytes]:
     """Return `value` in plain types, and its JSON."""
     try:

@@ -32,9 +32,8 @@ class Part(NamedTuple):
 
 
 def part_in(message: str, package: Package | None) -> Part | None:
-    if found := re.match(r"((?:.*?/)?plugin\.json): /(.*?): ", message):
-        steps = (step.replace("~1", "/").replace("~0", "~") for step in found[2].split("/"))
-        return Part(found[1], tuple(steps))
+    if found := re.match(r"((?:.*?/)?plugin\.json): (/.*?): ", message):
+        return Part(found[1], tuple(values.steps(found[2])))
     if package is None:
         return None
     if found := re.match(r"the dependency '(.*)' ", message):

@@ -80,8 +80,7 @@ class Generator:
         parts += [self._random.choice(flat.pop(key)) for key in ("anyOf", "oneOf") if key in flat]
         if reference := flat.pop("$ref", None):
             target = self._schema
-            for token in unquote(reference).split("/")[1:]:
-                key = token.replace("~1", "/").replace("~0", "~")
+            for key in values.steps(unquote(reference)):
                 target = target[int(key) if isinstance(target, list) else key]
             parts.append(target)
         for part in map(self._flat, parts):

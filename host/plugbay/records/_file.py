@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from plugbay.calls import CallError, Receipt
+from plugbay_abi.values import steps
 
 _QUOTED_CHARS = 60
 
@@ -46,7 +47,7 @@ class RecordsFile:
         found = re.match(r"/(\d+)(?:/([^/]*?))?[/:]", error.message)
         if not found or int(found[1]) >= len(self.records):
             return receipt
-        key = found[2] and found[2].replace("~1", "/").replace("~0", "~")
+        key = found[2] and steps(f"/{found[2]}")[0]
         message = f"{self.locate(int(found[1]), key)}: {error.message}"
         hint = "Fill it in." if error.hint.startswith("Add the key") else error.hint
         return replace(receipt, error=CallError(error.code, message, hint))

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from plugbay.errors import RecordsError
 from plugbay.records._file import quote
+from plugbay_abi.values import steps
 
 # Kinds are disjoint, so that allOf is an intersection and anyOf a union.
 MOMENTS = frozenset({"date", "date-time", "time"})
@@ -114,8 +115,7 @@ def _resolve(root: Any, reference: str) -> Any:
     if reference != "#" and not reference.startswith("#/"):
         return True
     try:
-        for step in unquote(reference).split("/")[1:]:
-            key = step.replace("~1", "/").replace("~0", "~")
+        for key in steps(unquote(reference)):
             root = root[int(key) if isinstance(root, list) else key]
     except (LookupError, TypeError, ValueError):
         return True

@@ -9,9 +9,9 @@ from typing import Any
 from jsonschema_rs import ValidationError
 
 KEYWORDS = "anyOf", "oneOf"
+BY_NAME = "properties", "patternProperties", "dependentSchemas", "$defs", "definitions"
 
 _MARK = "plugbay: hidden alternatives"
-_BY_NAME = "properties", "patternProperties", "dependentSchemas", "$defs", "definitions"
 _LEFT_ALONE = "const", "enum", "not", "dependentRequired"
 
 
@@ -36,6 +36,6 @@ def are_the_cause(error: ValidationError) -> bool:
 
 
 def _hidden_under(keyword: str, value: Any) -> Any:
-    if keyword in _BY_NAME and isinstance(value, dict):
+    if keyword in BY_NAME and isinstance(value, dict):
         return {name: hidden(member) for name, member in value.items()}
     return value if keyword in (*_LEFT_ALONE, *KEYWORDS) else hidden(value)

@@ -45,15 +45,13 @@ def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]
     detail: Any = next(iter(error.kind.as_dict().values()), None)
     branches = getattr(error.kind, "context", None) if keyword in alternatives.KEYWORDS else None
     if branches and all(branches):  # One with no errors matched, as did another.
-        firsts = [errors[0] for errors in branches]
-        near = [e for e in firsts if e.kind.name != "type" or e.instance_path != path]
-        if len(near) > 1:
-            tagged = [errors[0] for errors in branches if not _has_another_tag(errors, path)]
-            near = [error for error in near if any(error is each for each in tagged)] or near
+        near = [errors for errors in branches if not _has_another_type(errors[0], path)]
+        near = [errors for errors in near if not _has_another_tag(errors, path)] or near
         if len(near) == 1:  # Only one alternative has its type and tag, so it is the one meant.
-            return value_problem(near[0], schema)
+            return value_problem(near[0][0], schema)
         if not near:
-            keyword, detail = "type", [name for e in firsts for name in e.kind.as_dict()["types"]]
+            keyword = "type"
+            detail = [name for errors in branches for name in errors[0].kind.as_dict()["types"]]
     if keyword == "type":
         return (
             path,
@@ -70,6 +68,10 @@ def value_problem(error: ValidationError, schema: Any) -> tuple[_Path, str, str]
         return [*path, detail.instance], problem, ""
     expected = _EXPECTED.get(keyword, f'a value that meets "{keyword}"').format(_show(detail, 300))
     return path, f"expected {expected}, got {describe(value)}", ""
+
+
+def _has_another_type(error: ValidationError, path: _Path) -> bool:
+    return error.kind.name == "type" and error.instance_path == path
 
 
 def _has_another_tag(errors: list[ValidationError], path: _Path) -> bool:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
+from plugbay.validation.alternatives import BY_NAME
 from plugbay_abi.keywords import ASSERTING, KNOWN, meant
-from plugbay_abi.values import pointer
+from plugbay_abi.values import pointer, steps
 
 _Path = tuple[str | int, ...]
 
-_BY_NAME = "properties", "patternProperties", "dependentSchemas", "$defs", "definitions"
 _HOLDERS = (
     *("allOf", "anyOf", "oneOf", "not", "if", "then", "else", "items", "prefixItems", "contains"),
     *("additionalProperties", "propertyNames", "unevaluatedProperties", "unevaluatedItems"),
@@ -34,12 +34,15 @@ def slips(schema: Any) -> str:
                 break
             if key == "properties" and _holds_the_closing(value):
                 found.append(f"{pointer([*path, key])}: move additionalProperties out of it")
-            elif key in strange and (*path, key) not in on_the_way:
-                advice = _advice(guesses.get(key), value)
-                found += [f"{pointer([*path, key])} is no keyword: {advice}"] if advice else []
-    return "; ".join(
-        found
-    ) + ". Such a key checks nothing, so begin one of your own with x-" * bool(found)
+            elif (
+                key in strange
+                and (*path, key) not in on_the_way
+                and (advice := _advice(guesses.get(key), value))
+            ):
+                found.append(f"{pointer([*path, key])} is no keyword: {advice}")
+    if not found:
+        return ""
+    return "; ".join(found) + ". Such a key checks nothing, so begin one of your own with x-"
 
 
 def _parts(schema: Any) -> Iterator[tuple[_Path, dict[str, Any]]]:
@@ -54,7 +57,7 @@ def _parts(schema: Any) -> Iterator[tuple[_Path, dict[str, Any]]]:
         seen.add(path)
         yield path, part
         for key, value in part.items():
-            if key in _BY_NAME and isinstance(value, dict):
+            if key in BY_NAME and isinstance(value, dict):
                 unread += (((*path, key, name), each) for name, each in value.items())
             elif key in _HOLDERS:
                 unread.append(((*path, key), value))
@@ -64,8 +67,7 @@ def _parts(schema: Any) -> Iterator[tuple[_Path, dict[str, Any]]]:
 
 
 def _target(schema: Any, reference: str) -> tuple[_Path, Any]:
-    steps = unquote(reference).split("/")[1:]
-    path = tuple(step.replace("~1", "/").replace("~0", "~") for step in steps)
+    path = tuple(steps(unquote(reference)))
     for step in path:
         schema = schema[step]
     return path, schema

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from plugbay import ModelTool
+from plugbay_abi.values import steps
 from plugbay_plugins.models import _json
 
 _BRANCHES = "oneOf", "anyOf", "allOf"
@@ -78,9 +79,8 @@ def _parts(part: Any, root: dict[str, Any], seen: set[int]) -> Iterator[dict[str
 
 
 def _target(part: dict[str, Any], root: dict[str, Any]) -> Any:
-    start, *steps = part.get("$ref", "").split("/")
-    found: Any = root if start == "#" else None
-    for step in steps:
-        name = step.replace("~1", "/").replace("~0", "~")
+    reference = part.get("$ref", "")
+    found: Any = root if reference.partition("/")[0] == "#" else None
+    for name in steps(reference):
         found = found.get(name) if isinstance(found, dict) else None
     return found
